@@ -1,0 +1,1 @@
+"""Source-aware token weighting (NPMI) for OpenNMT-py."""

@@ -1,0 +1,1 @@
+"""The checkpoint format, a run's folder, averaging and export."""

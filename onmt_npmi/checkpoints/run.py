@@ -1,0 +1,77 @@
+"""What a run leaves beside its `save_model` prefix: `PREFIX_step_N.pt` and `PREFIX.history.json`."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onmt_npmi.checkpoints.format import EXTENSION_KEY, load_checkpoint
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import write_json
+
+HISTORY_VERSION = 1
+
+_CHECKPOINT_NAME = re.compile(r"(?P<prefix>.+)_step_(?P<step>\d+)\.pt")
+
+
+@dataclass(frozen=True)
+class Run:
+    prefix: Path
+
+    @classmethod
+    def find(cls, location: Path) -> "Run":
+        """The one run in a folder, or the run with this `save_model` prefix."""
+        if not location.is_dir():
+            if cls(location).checkpoints():
+                return cls(location)
+            raise UserError(f"{location}: no such run folder, and no checkpoints with this prefix")
+        matches = (_CHECKPOINT_NAME.fullmatch(path.name) for path in location.iterdir())
+        prefixes = sorted({match["prefix"] for match in matches if match})
+        if not prefixes:
+            raise UserError(f"{location}: holds no checkpoints named like model_step_1000.pt")
+        if len(prefixes) > 1:
+            raise UserError(f"{location}: holds several runs; name one, such as {location / prefixes[0]}")
+        return cls(location / prefixes[0])
+
+    def checkpoint_path(self, step: int) -> Path:
+        return self.prefix.with_name(f"{self.prefix.name}_step_{step}.pt")
+
+    def checkpoints(self) -> dict[int, Path]:
+        """Step -> file, oldest first."""
+        matches = (_CHECKPOINT_NAME.fullmatch(path.name) for path in self.prefix.parent.glob("*.pt"))
+        steps = sorted(int(match["step"]) for match in matches if match and match["prefix"] == self.prefix.name)
+        return {step: self.checkpoint_path(step) for step in steps}
+
+    def last(self, count: int) -> list[Path]:
+        """Up to `count` checkpoints, oldest first."""
+        return list(self.checkpoints().values())[::-1][:count][::-1]
+
+    def best(self, count: int) -> list[Path]:
+        """Up to `count` checkpoints with a validation BLEU, best first; the later wins a tie."""
+        scored = [(_validation_bleu(path), step, path) for step, path in self.checkpoints().items()]
+        ranked = sorted((entry for entry in scored if entry[0] is not None), reverse=True)
+        return [path for _, _, path in ranked[:count]]
+
+    def prune(self, *, keep_last: int, keep_best: int) -> None:
+        keep = {*self.last(keep_last), *(self.best(keep_best) if keep_best else [])}
+        for path in set(self.checkpoints().values()) - keep:
+            path.unlink()
+
+    @property
+    def history_path(self) -> Path:
+        return self.prefix.with_name(f"{self.prefix.name}.history.json")
+
+    def history(self) -> list[dict[str, Any]]:
+        """One entry for each validation: step, perplexity, accuracy, bleu, npmi, c, block (None if unknown)."""
+        if not self.history_path.exists():
+            return []
+        return json.loads(self.history_path.read_text(encoding="utf-8"))["validations"]
+
+    def write_history(self, validations: list[dict[str, Any]]) -> None:
+        write_json(self.history_path, {"version": HISTORY_VERSION, "validations": validations})
+
+
+def _validation_bleu(path: Path) -> float | None:
+    validation = load_checkpoint(path, lazy=True).get(EXTENSION_KEY, {}).get("validation")
+    return validation.get("bleu") if validation else None

@@ -1,0 +1,1 @@
+"""Everything that touches OpenNMT-py. No other folder imports `onmt`."""

@@ -1,0 +1,1 @@
+"""The one reader of lines and of test sets."""
