@@ -1,0 +1,43 @@
+"""Softmax statistics of rows of logits, a chunk at a time."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from npmi_kernels.layer import OutputLayer, row_chunks
+from npmi_kernels.results import TokenScores
+
+
+def chunks(matrix: Tensor, width: int, at_least: int = 1) -> Iterator[slice]:
+    """Runs of rows whose logits stay in a CPU's cache between passes, or that keep a GPU busy."""
+    return row_chunks(len(matrix), width, elements=2**20 if matrix.is_cpu else 2**24, at_least=at_least)
+
+
+def exponentiate_(logits: Tensor, gold: Tensor) -> Tensor:
+    """Overwrite float32 logits [n, V] with exp(logit - peak). Returns [3, n]: gold logit, peak, row sum."""
+    gold_logit = logits.gather(1, gold[:, None])[:, 0]
+    peak = logits.amax(1)
+    return torch.stack([gold_logit, peak, logits.sub_(peak[:, None]).exp_().sum(1)])
+
+
+def token_scores(layer: OutputLayer, real: Tensor, statistics: Tensor, mean_logit: Tensor) -> TokenScores:
+    gold_logit, peak, total = statistics
+    logprob = gold_logit - peak - total.log()
+    loss = layer.smoothing * (gold_logit - mean_logit) - logprob if layer.smoothing else -logprob
+    return TokenScores(logprob.where(real, 0), loss.where(real, 0), (gold_logit >= peak) & real)
+
+
+def gold_logprobs(logits: Tensor, gold: Tensor, pad_id: int) -> Tensor:
+    """[B, T, V] logits and [B, T] ids give [B, T] log-probabilities, with no [B, T, V] temporary."""
+    real = gold != pad_id
+    # Padding is skipped only on the CPU: on a GPU, counting it would make the host wait.
+    flat = real.flatten().nonzero()[:, 0] if logits.is_cpu else torch.arange(gold.numel(), device=gold.device)
+    sentence, position = flat // gold.shape[1], flat % gold.shape[1]
+    ids = gold.where(real, 0)
+    logprobs = torch.zeros_like(gold, dtype=torch.float32)
+    for rows in chunks(sentence, logits.shape[-1]):
+        at = sentence[rows], position[rows]
+        gold_logit, peak, total = exponentiate_(logits[at].float(), ids[at])
+        logprobs[at] = gold_logit - peak - total.log()
+    return logprobs.where(real, 0)
