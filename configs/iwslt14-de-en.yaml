@@ -1,0 +1,1 @@
+../onmt_npmi/datasets/recipes/iwslt14-de-en.yaml

@@ -1,0 +1,1 @@
+../onmt_npmi/datasets/recipes/multi30k.yaml

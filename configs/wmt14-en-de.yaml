@@ -1,0 +1,1 @@
+../onmt_npmi/datasets/recipes/wmt14-en-de.yaml

@@ -1,0 +1,1 @@
+../onmt_npmi/datasets/recipes/wmt16-en-ro.yaml

@@ -1,0 +1,72 @@
+"""A training config for a prepared folder, made from a shipped recipe with its comments kept."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from onmt_npmi.text.config import read_yaml
+
+RECIPES = Path(__file__).parent / "recipes"
+
+
+def read_recipe(name: str) -> dict[str, Any]:
+    return read_yaml(RECIPES / f"{name}.yaml")
+
+
+def recipe_for_size(pairs: int) -> str:
+    """The shipped recipe that was made for a corpus of about this size."""
+    if pairs < 75_000:
+        return "multi30k"
+    return "iwslt14-de-en" if pairs < 1_000_000 else "wmt14-en-de"
+
+
+def rescale(recipe: Mapping[str, Any], steps: int) -> dict[str, Any]:
+    """The keys that change when a recipe runs for `steps`, so that c ends where it did."""
+    ratio = steps / recipe["train_steps"]
+    warmup = max(1, min(recipe["warmup_steps"], steps // 4))
+    interval = max(1, round(recipe["save_checkpoint_steps"] * ratio))
+    return {
+        "train_steps": steps,
+        "weight_tau": float(f"{recipe['weight_tau'] * ratio:.4g}"),
+        "valid_steps": interval,
+        "save_checkpoint_steps": interval,
+        "warmup_steps": warmup,
+        # Noam's peak rate is proportional to learning_rate / sqrt(warmup_steps).
+        "learning_rate": round(recipe["learning_rate"] * math.sqrt(warmup / recipe["warmup_steps"]), 5),
+    }
+
+
+def render_config(name: str, folder: Path, languages: tuple[str, str], settings: Mapping[str, Any]) -> str:
+    """The recipe with absolute paths into `folder`, and with `settings` in place of its own values."""
+    _introduction, text = (RECIPES / f"{name}.yaml").read_text(encoding="utf-8").split("\n\n", 1)
+    folder = folder.resolve()
+    source, target = languages
+    corpora = {
+        split: {"path_src": str(folder / f"{split}.{source}"), "path_tgt": str(folder / f"{split}.{target}")}
+        for split in ("train", "valid")
+    }
+    paths = {
+        "data": {"train": {**corpora["train"], "weight": 1}, "valid": corpora["valid"]},
+        "src_vocab": str(folder / "vocab.txt"),
+        "src_subword_model": str(folder / "spm.model"),
+        "tgt_subword_model": str(folder / "spm.model"),
+        "save_model": str(folder / "run" / "model"),
+    }
+    if "tensorboard_log_dir" in read_recipe(name):
+        paths["tensorboard_log_dir"] = str(folder / "run" / "tensorboard")
+    for key, value in {**paths, **settings}.items():
+        text = _with_value(text, key, value)
+    return f"# Written by `onmt-npmi prepare` from the {name} recipe.\n\n{text}"
+
+
+def _with_value(text: str, key: str, value: Any) -> str:
+    flow_style = None if isinstance(value, list) else False
+    entry = yaml.safe_dump(
+        {key: value}, allow_unicode=True, default_flow_style=flow_style, sort_keys=False, width=math.inf
+    )
+    text, found = re.subn(rf"^{re.escape(key)}:.*\n(?: .*\n)*", lambda _: entry, text, flags=re.MULTILINE)
+    return text if found else text + entry

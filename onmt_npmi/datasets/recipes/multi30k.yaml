@@ -1,0 +1,75 @@
+# Multi30k German to English, small enough for two CPU cores.
+#   onmt-npmi prepare multi30k --out data/multi30k
+#   onmt_train -config configs/multi30k.yaml
+
+data:
+  train:
+    path_src: data/multi30k/train.de
+    path_tgt: data/multi30k/train.en
+    weight: 1
+  valid:
+    path_src: data/multi30k/valid.de
+    path_tgt: data/multi30k/valid.en
+transforms: [sentencepiece, filtertoolong]
+src_subword_model: data/multi30k/spm.model
+tgt_subword_model: data/multi30k/spm.model
+src_vocab: data/multi30k/vocab.txt
+src_vocab_size: 4000
+share_vocab: true
+src_seq_length: 128
+tgt_seq_length: 128
+
+# The share of the weighted loss is c = weight_c0 * (1 - weight_r ** (step / weight_tau)).
+# When you change train_steps, change weight_tau in proportion.
+objective: npmi
+weight_c0: 0.6
+weight_r: 0.99
+weight_tau: 40
+weight_cap: 10
+label_smoothing: 0.1
+normalization: tokens
+
+encoder_type: transformer
+decoder_type: transformer
+enc_layers: 2
+dec_layers: 2
+hidden_size: 128
+word_vec_size: 128
+transformer_ff: 512
+heads: 4
+position_encoding: true
+self_attn_type: scaled-dot
+add_qkvbias: true
+add_ffnbias: true
+share_embeddings: true
+share_decoder_embeddings: true
+dropout: [0.1]
+attention_dropout: [0.0]
+param_init: 0
+param_init_glorot: true
+
+optim: adam
+adam_beta1: 0.9
+adam_beta2: 0.98
+adam_eps: 1.0e-9
+max_grad_norm: 0
+# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 3e-3, then falls as 1 / sqrt(step).
+decay_method: noam
+learning_rate: 0.67882
+warmup_steps: 400
+
+# A step takes batch_size * accum_count tokens on each device.
+batch_type: tokens
+batch_size: 1600
+accum_count: [1]
+valid_batch_size: 1600
+train_steps: 2500
+seed: 1
+
+report_every: 100
+valid_steps: 250
+valid_metrics: [BLEU]
+save_model: runs/multi30k/model
+save_checkpoint_steps: 250
+keep_checkpoint: 5
+keep_best: 5

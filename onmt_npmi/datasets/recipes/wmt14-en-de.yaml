@@ -1,0 +1,77 @@
+# The paper's WMT14 English to German recipe.
+#   onmt-npmi prepare wmt14-en-de --out data/wmt14-en-de
+#   onmt_train -config configs/wmt14-en-de.yaml -gpu_ranks 0
+# Average the last 5 checkpoints, and decode with beam 4 and length penalty 0.6.
+# The paper does not state its number of steps. docs/data.md lists what else differs from it.
+
+data:
+  train:
+    path_src: data/wmt14-en-de/train.en
+    path_tgt: data/wmt14-en-de/train.de
+    weight: 1
+  valid:
+    path_src: data/wmt14-en-de/valid.en
+    path_tgt: data/wmt14-en-de/valid.de
+transforms: [sentencepiece, filtertoolong]
+src_subword_model: data/wmt14-en-de/spm.model
+tgt_subword_model: data/wmt14-en-de/spm.model
+src_vocab: data/wmt14-en-de/vocab.txt
+src_vocab_size: 32000
+share_vocab: true
+src_seq_length: 256
+tgt_seq_length: 256
+
+# The share of the weighted loss is c = weight_c0 * (1 - weight_r ** (step / weight_tau)).
+# When you change train_steps, change weight_tau in proportion.
+objective: npmi
+weight_c0: 0.3
+weight_r: 0.99
+weight_tau: 4000
+weight_cap: 10
+label_smoothing: 0.1
+normalization: tokens
+
+encoder_type: transformer
+decoder_type: transformer
+enc_layers: 6
+dec_layers: 6
+hidden_size: 512
+word_vec_size: 512
+transformer_ff: 2048
+heads: 8
+position_encoding: true
+self_attn_type: scaled-dot
+add_qkvbias: true
+add_ffnbias: true
+share_embeddings: true
+share_decoder_embeddings: true
+dropout: [0.1]
+attention_dropout: [0.0]
+param_init: 0
+param_init_glorot: true
+
+optim: adam
+adam_beta1: 0.9
+adam_beta2: 0.98
+adam_eps: 1.0e-9
+max_grad_norm: 0
+# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 7e-4, then falls as 1 / sqrt(step).
+decay_method: noam
+learning_rate: 1.00176
+warmup_steps: 4000
+
+# A step takes batch_size * accum_count tokens on each device.
+batch_type: tokens
+batch_size: 4096
+accum_count: [8]
+valid_batch_size: 4096
+train_steps: 200000
+seed: 1
+
+report_every: 100
+valid_steps: 2000
+valid_metrics: [BLEU]
+save_model: runs/wmt14-en-de/model
+save_checkpoint_steps: 2000
+keep_checkpoint: 5
+keep_best: 5
