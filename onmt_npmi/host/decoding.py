@@ -1,0 +1,73 @@
+"""What a search is asked for, and what it gives back."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from onmt_npmi.errors import UserError
+
+MAX_TOKENS = 4096  # the host's table of positions ends at 5,000
+_SPARE_TOKENS = 10
+_LIMIT_STEP = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    beam_size: int = 5
+    length_penalty: float = 1.0  # hypotheses are ranked by log-probability / length ** length_penalty
+    n_best: int = 1
+    batch_size: int = 64  # sentences
+    max_length_ratio: float = 2.0  # see `length_limit`
+    max_source_tokens: int = 512  # a longer line is translated in parts
+
+    sample: bool = False  # draw `n_best` samples in place of a beam search
+    top_k: int = 0  # sample among this many of the likeliest tokens; 0 for all
+    temperature: float = 1.0
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        for name in ("beam_size", "n_best", "batch_size", "max_length_ratio", "temperature"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise UserError(f"{name} must be above 0, not {getattr(self, name)}")
+        for name in ("length_penalty", "top_k", "seed"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise UserError(f"{name} must be 0 or more, not {getattr(self, name)}")
+        if not 1 <= self.max_source_tokens <= MAX_TOKENS:
+            raise UserError(f"max_source_tokens must be from 1 to {MAX_TOKENS}, not {self.max_source_tokens}")
+        if self.n_best > self.beam_size and not self.sample:
+            raise UserError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
+
+    def length_limit(self, source_length: int) -> int:
+        """The most tokens that a translation may have, which depends on its own source alone.
+
+        A search takes one limit for its whole batch. Rounding up lets similar lengths share a batch.
+        """
+        tokens = self.max_length_ratio * source_length + _SPARE_TOKENS
+        return min(math.ceil(tokens / _LIMIT_STEP) * _LIMIT_STEP, MAX_TOKENS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """One result of a search."""
+
+    tokens: list[str]  # with any target prefix, without EOS
+    log_prob: float  # summed over the tokens and EOS
+    score: float  # what the search ranked by
+    finished: bool  # False if the length limit cut it short
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hypothesis(Candidate):
+    text: str
+
+
+class Engine(Protocol):
+    """A model with its search."""
+
+    masks_padding: bool  # if not, sources of unequal length must not share a batch
+
+    def restart(self) -> None:
+        """Return to the seed, so that the same input draws the same samples again."""
+
+    def search(self, sources: list[list[str]], prefix: list[str], limit: int) -> list[list[Candidate]]:
+        """For each source, `n_best` candidates, best first: `prefix`, then at most `limit` tokens."""
