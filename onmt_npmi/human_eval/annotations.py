@@ -1,0 +1,123 @@
+"""Pearmut's annotations, finished or not, unblinded with the study's key."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.human_eval import attention
+from onmt_npmi.human_eval.campaign import GROUPS, column_name, item_id
+from onmt_npmi.human_eval.modes import ERROR_TYPES, Mode, mode_named
+from onmt_npmi.human_eval.ratings import ERROR_PREFIX, Rater, Rating, Responses
+from onmt_npmi.text.lines import read_lines
+
+_RESET = "__RESET__"  # the dashboard's reset button logs it, and it voids the rater's earlier entries
+_WELCOME_PAGE = "welcome_0"
+
+Entry = tuple[str, Any]  # where it stands, for messages, and one submission of one page
+
+
+def annotations_of(folder: Path, key: dict[str, Any]) -> Path:
+    """Where Pearmut logs when the study's folder is its root."""
+    return folder / "data" / "annotations" / f"{key['campaign_id']}.jsonl"
+
+
+def read_annotations(path: Path, key: dict[str, Any]) -> Responses:
+    """Read Pearmut's log (.jsonl) or its dashboard's download (.json). A page's last submission counts."""
+    responses = Responses(human_systems=set(key["human_systems"]))
+    for name, pages in key["raters"].items():
+        responses.raters[name] = Rater(pages_done=0, pages_assigned=len(pages))
+    entries = _log(path, responses.notes) if path.suffix == ".jsonl" else _download(path, key["campaign_id"])
+
+    latest: dict[str, dict[int | str, Entry]] = defaultdict(dict)
+    resubmitted = 0
+    where = str(path)
+    try:
+        for where, entry in entries:
+            if entry["annotation"] == _RESET:
+                latest.pop(entry["user_id"], None)
+            else:
+                resubmitted += entry["item_i"] in latest[entry["user_id"]]
+                latest[entry["user_id"]][entry["item_i"]] = where, entry
+        for submissions in latest.values():
+            for where, entry in submissions.values():  # noqa: B007 - the message below uses `where`
+                _add_submission(responses, key, entry)
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise UserError(
+            f"{where}: not an annotation of the campaign {key['campaign_id']}; is this the right key?"
+        ) from None
+    if resubmitted:
+        responses.notes.append(f"Pages submitted again: {resubmitted}. The last submission counts.")
+    return responses
+
+
+def _log(path: Path, notes: list[str]) -> Iterator[Entry]:
+    # Read as bytes: the server may be in the middle of a line, even of a character.
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    yield f"{path}:{number}", json.loads(line)
+            except ValueError:
+                if line.endswith(b"\n"):
+                    raise UserError(f"{path}:{number}: not valid JSON") from None
+                notes.append(f"The last line of {path.name} is incomplete, and is left out.")
+
+
+def _download(path: Path, campaign_id: str) -> Iterator[Entry]:
+    try:
+        campaigns = json.loads("\n".join(read_lines(path, long_lines="keep")))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg})") from None
+    if not isinstance(campaigns, dict) or campaign_id not in campaigns:
+        raise UserError(f"{path}: found no annotations of the campaign {campaign_id}; is this the right key?")
+    for number, entry in enumerate(campaigns[campaign_id], start=1):
+        yield f"{path}: entry {number}", entry
+
+
+def _add_submission(responses: Responses, key: dict[str, Any], entry: dict[str, Any]) -> None:
+    name, page_number = entry["user_id"], entry["item_i"]
+    rater = responses.raters[name]
+    if page_number == _WELCOME_PAGE:
+        rater.group = GROUPS.get(entry["annotation"][-1])  # the question can be skipped
+        return
+    if entry["item"][0]["item_id"] != item_id(key["campaign_id"], name, page_number, 0):
+        raise ValueError
+    mode = mode_named(key["settings"]["mode"])
+    page = key["raters"][name][page_number]
+    rater.pages_done = (rater.pages_done or 0) + 1
+
+    def scores(row: int, column: int | None) -> dict[str, float]:
+        return {} if column is None else _scores(mode, entry["annotation"][row][column_name(column)])
+
+    if check := page["check"]:
+        damaged, intact = (scores(check["row"], check[side]) for side in ("damaged_column", "intact_column"))
+        answered = bool(damaged) and (bool(intact) or check["intact_column"] is None)
+        rater.checks.append(answered and attention.passed(mode, damaged, intact))
+        return
+    responses.ratings += [
+        Rating(
+            rater=name,
+            system=system,
+            document=sentence["document"] or "",
+            segment=str(sentence["line"]),
+            domain=sentence["domain"],
+            criterion=criterion,
+            score=score,
+        )
+        for row, sentence in enumerate(page["rows"])
+        for column, system in enumerate(page["systems"])
+        for criterion, score in scores(row, column).items()
+    ]
+
+
+def _scores(mode: Mode, answer: dict[str, Any]) -> dict[str, float]:
+    """The scores of one translation of one sentence, by criterion. An untouched slider gives none."""
+    if mode.sliders:
+        values = {criterion: answer["sliders"][label] for criterion, label in mode.sliders.items()}
+        return {criterion: float(value) for criterion, value in values.items() if value is not None}
+    # Pearmut writes a category without subcategories as "omission/omission".
+    marked = Counter((span["category"] or "").partition("/")[0] for span in answer["error_spans"])
+    return {ERROR_PREFIX + name: marked[name] for name in ERROR_TYPES}

@@ -1,0 +1,140 @@
+"""A design, written as a Pearmut campaign and the key to it.
+
+Pearmut sends a campaign's system names to the browser, and the whole campaign to anyone who knows its id.
+So the campaign knows only pages and columns; systems, documents, checks and the seed are in the key.
+"""
+
+import hashlib
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import write_json
+from onmt_npmi.human_eval.design import Page, Settings, design_study
+from onmt_npmi.human_eval.material import Material
+from onmt_npmi.human_eval.modes import ERROR_TYPES, Mode, mode_named
+
+PEARMUT_VERSION = "1.1.6"
+CAMPAIGN_FILE = "campaign.json"
+KEY_FILE = "key.json"
+KEY_FORMAT = "onmt-npmi study key"
+KEY_VERSION = 1
+
+GROUPS = {"Yes": "professional", "No": "non-professional"}
+_WELCOME = [
+    {"text": "Thank you for rating translations. You can stop after any page, and come back.", "form": None},
+    {"text": "Are you a professional translator?", "form": "choices", "choices": list(GROUPS)},
+]
+# Pearmut's own labels and gaps leave little room for the sliders.
+_STYLE = """<style>
+#instructions_global p, #instructions_global ul { margin: 0.4em 0 }
+.slider_name { width: auto; min-width: 70px; font-size: 10pt }
+.output_scrollable { padding-bottom: 8px }
+</style>"""
+
+
+def create_study(material: Material, settings: Settings, folder: Path) -> dict[str, Any]:
+    """Write the campaign and its key into `folder`, and return the key."""
+    mode = mode_named(settings.mode)
+    tasks = {f"rater-{n}": pages for n, pages in enumerate(design_study(material, settings), start=1)}
+    raters = {rater: [_key_page(page) for page in pages] for rater, pages in tasks.items()}
+    data = [[_items(page) for page in pages] for pages in tasks.values()]
+
+    # Every item carries the campaign's id, so annotations cannot be read with another study's key.
+    digest = hashlib.sha256(json.dumps([mode.name, raters, data]).encode()).hexdigest()
+    campaign_id = f"study-{digest[:12]}"
+    for rater, documents in zip(tasks, data, strict=True):
+        for page_number, items in enumerate(documents):
+            for row, item in enumerate(items):
+                item["item_id"] = item_id(campaign_id, rater, page_number, row)
+
+    key = {
+        "format": KEY_FORMAT,
+        "version": KEY_VERSION,
+        "campaign_id": campaign_id,
+        "settings": asdict(settings),
+        "systems": material.systems,
+        "human_systems": material.human_systems,
+        "raters": raters,
+    }
+    if (folder / KEY_FILE).exists() and read_key(folder / KEY_FILE)["campaign_id"] != campaign_id:
+        raise UserError(f"{folder} holds another study, whose ratings need its key; choose a new --out")
+    if (folder / CAMPAIGN_FILE).exists() and not (folder / KEY_FILE).exists():
+        raise UserError(f"{folder / CAMPAIGN_FILE} is in the way; choose a new --out")
+    write_json(folder / KEY_FILE, key)
+    campaign = {"campaign_id": campaign_id, "info": _info(mode, list(tasks)), "data_welcome": [_WELCOME]}
+    write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
+    return key
+
+
+def read_key(path: Path) -> dict[str, Any]:
+    try:
+        key = json.loads(path.read_bytes())
+    except ValueError:
+        key = None
+    if not isinstance(key, dict) or key.get("format") != KEY_FORMAT:
+        raise UserError(f"{path}: not a key that `onmt-npmi rate create` wrote")
+    if key["version"] > KEY_VERSION:
+        raise UserError(f"{path}: the key has version {key['version']}; upgrade onmt-npmi to read it")
+    return key
+
+
+def item_id(campaign_id: str, rater: str, page: int, row: int) -> str:
+    return f"{campaign_id}/{rater}/{page}/{row}"
+
+
+def column_name(column: int) -> str:
+    return f"column-{column + 1}"
+
+
+def as_text(text: str) -> str:
+    """Make Pearmut show `text` as it is.
+
+    Pearmut wraps each character in its own element, so `&lt;` would show as four characters and `<` is
+    safe. But it passes on a few tags, and all of a text that starts with a media tag. An invisible word
+    joiner after the `<` stops both.
+    """
+    return re.sub("<(?=[/A-Za-z])", "<\N{WORD JOINER}", text)
+
+
+def _items(page: Page) -> list[dict[str, Any]]:
+    # Runs of spaces would tell a system apart in the data, though the browser does not show them.
+    return [
+        {
+            "src": as_text(sentence.source),
+            "tgt": {
+                column_name(column): as_text(re.sub(" +", " ", sentence.translations[system].strip()))
+                for column, system in enumerate(page.systems)
+            },
+        }
+        for sentence in page.sentences
+    ]
+
+
+def _key_page(page: Page) -> dict[str, Any]:
+    return {
+        "systems": page.systems,
+        "rows": [{"document": s.document, "line": s.line, "domain": s.domain} for s in page.sentences],
+        "check": asdict(page.check) if page.check else None,
+    }
+
+
+def _info(mode: Mode, raters: list[str]) -> dict[str, Any]:
+    info = {
+        "assignment": "task-based",
+        "users": raters,
+        "shuffle": False,  # the design has done it, in balance
+        "protocol": "DA",
+        "instructions": _STYLE + mode.instructions,
+        "instructions_goodbye": "<h2>All done. Thank you!</h2>",
+        "sliders": [
+            {"name": label, "min": 0, "max": mode.top_score, "step": 1} for label in mode.sliders.values()
+        ],
+    }
+    if mode.sliders:
+        return info
+    categories: dict[str, list[str]] = {name: [] for name in ERROR_TYPES}
+    return info | {"protocol": "MQM", "mqm_categories": categories, "mqm_severities": [], "word_level": True}

@@ -1,0 +1,128 @@
+"""Ratings in a CSV file, as a spreadsheet saves it: one score a row."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.human_eval.ratings import ERROR_PREFIX, TURING, Rater, Rating, Responses
+from onmt_npmi.text.lines import read_lines
+
+REQUIRED = ("rater", "system", "document", "segment", "criterion", "score")
+OPTIONAL = ("group", "domain", "human", "check")
+
+_HEADER_WITHIN = 20  # lines; a title or Excel's "sep=;" may come first
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_MAX_SCORE = 1e6
+_YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+_ANSWERS = {"human": _YES_NO, "check": {"passed": True, "failed": False}}
+
+
+def read_spreadsheet(path: Path, encoding: str = "utf-8") -> Responses:
+    responses = Responses()
+    spellings: dict[tuple[str, str], str] = {}
+    is_human: dict[str, bool] = {}
+    unrated = 0
+    for where, row in _rows(path, encoding):
+        for column in ("rater", "system", "group", "domain"):
+            first = spellings.setdefault((column, row[column].casefold()), row[column])
+            if first != row[column]:
+                raise UserError(f"{where}: the {column} '{row[column]}' is spelt '{first}' further up")
+        if not (row["score"] or row["check"]):
+            unrated += 1
+            continue
+        if not row["rater"]:
+            raise UserError(f"{where}: the rater is blank")
+        rater = responses.raters.setdefault(row["rater"], Rater())
+        if row["group"] and rater.group not in (None, row["group"]):
+            raise UserError(f"{where}: '{row['rater']}' is in the group '{rater.group}' further up")
+        rater.group = rater.group or row["group"] or None
+        if row["check"]:
+            rater.checks.append(_answer(where, row, "check"))
+            continue
+        responses.ratings.append(_rating(where, row))
+        if row["human"]:
+            human = _answer(where, row, "human")
+            if is_human.setdefault(row["system"], human) != human:
+                raise UserError(f"{where}: '{row['system']}' is marked both as human and as not")
+    responses.human_systems = {system for system, human in is_human.items() if human}
+    if unrated:
+        responses.notes.append(f"Rows without a score, which are left out: {unrated}.")
+    return responses
+
+
+def _rating(where: str, row: dict[str, str]) -> Rating:
+    for column in ("system", "criterion"):
+        if not row[column]:
+            raise UserError(f"{where}: the {column} is blank")
+    if not (row["document"] or row["segment"]):
+        raise UserError(f"{where}: the document and the segment are both blank")
+    number = row["score"].replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(number) or abs(score := float(number.replace(",", "."))) > _MAX_SCORE:
+        raise UserError(f"{where}: the score '{row['score']}' is not a plain number, such as 7, 7.5 or 7,5")
+    criterion = row["criterion"].lower().replace(f"{ERROR_PREFIX} ", ERROR_PREFIX)
+    if criterion == TURING and score not in (0, 1):
+        raise UserError(f"{where}: a {TURING} score is 0 (machine) or 1 (human), not '{row['score']}'")
+    if criterion.startswith(ERROR_PREFIX) and score < 0:
+        raise UserError(f"{where}: the score of '{criterion}' counts errors, so it cannot be {row['score']}")
+    return Rating(
+        rater=row["rater"],
+        system=row["system"],
+        document=row["document"],
+        segment=row["segment"],
+        domain=row["domain"] or None,
+        criterion=criterion,
+        score=score,
+    )
+
+
+def _answer(where: str, row: dict[str, str], column: str) -> bool:
+    answers = _ANSWERS[column]
+    if row[column].lower() not in answers:
+        raise UserError(f"{where}: {column} is '{row[column]}', but must be one of {', '.join(answers)}")
+    return answers[row[column].lower()]
+
+
+def _rows(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row that holds anything, with its place in the file."""
+    lines = (f"{line}\n" for line in read_lines(path, encoding))
+    header_line, delimiter, header = _find_header(path, lines)
+    for name in REQUIRED + OPTIONAL:
+        if header.count(name) > 1:
+            raise UserError(f"{path}:{header_line}: there are two columns named '{name}'")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for raw in reader:
+            where = f"{path}:{header_line + reader.line_num}"
+            cells = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in raw]
+            if not any(cells) or [cell.lower() for cell in cells] == header:  # joined files repeat it
+                continue
+            if any(cells[len(header) :]) or len(cells) <= max(map(header.index, REQUIRED)):
+                raise UserError(
+                    f"{where}: {len(cells)} cells under {len(header)} headings; "
+                    f"a cell that holds '{delimiter}' needs quotes"
+                )
+            yield where, dict.fromkeys(OPTIONAL, "") | dict(zip(header, cells, strict=False))
+    except csv.Error as error:
+        raise UserError(f"{path}:{header_line + reader.line_num}: not valid CSV ({error})") from None
+
+
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """The first line that names the required columns, and the delimiter with which it does."""
+    missing = list(REQUIRED)
+    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
+        for delimiter in ",;\t":
+            cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
+            header = [cell.strip().lower() for cell in cells]
+            missing = min(missing, [name for name in REQUIRED if name not in header], key=len)
+            if not missing:
+                while not header[-1]:
+                    header.pop()
+                return number, delimiter, header
+    raise UserError(
+        f"{path}: the header lacks {', '.join(missing)}. It needs the columns {', '.join(REQUIRED)}, "
+        "between commas, semicolons or tabs"
+    )

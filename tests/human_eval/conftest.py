@@ -1,0 +1,81 @@
+"""A small invented test set, and scripted raters. Their ratings are test data only."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from onmt_npmi.cli.rate import app
+
+DOMAINS = ("sport", "politics", "science")
+# A word that only this system uses: scripted raters know a translation by its text, as people do.
+ACCENTS = {"human": "lovely", "strong": "decent", "weak": "clumsy"}
+
+
+@pytest.fixture
+def rate():
+    def run(*arguments):
+        result = CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    """Arguments of `rate create` for 12 documents of 3 to 6 sentences, in three domains."""
+    rows = [(f"doc-{d}", DOMAINS[d % 3]) for d in range(12) for _ in range(3 + d % 4)]
+    lines = range(1, len(rows) + 1)
+    (tmp_path / "docs.tsv").write_text("".join(f"{document}\ten\t{domain}\n" for document, domain in rows))
+    (tmp_path / "src.txt").write_text("".join(f"Source {n}\n" for n in lines))
+    for system, accent in ACCENTS.items():
+        (tmp_path / f"{system}.txt").write_text("".join(f"A {accent} way to put line {n}\n" for n in lines))
+    return [
+        *("--src", tmp_path / "src.txt", "--docs", tmp_path / "docs.tsv", "--ref", tmp_path / "human.txt"),
+        *("--hyp", f"strong={tmp_path / 'strong.txt'}", "--hyp", f"weak={tmp_path / 'weak.txt'}"),
+    ]
+
+
+@pytest.fixture
+def study(rate, corpus, tmp_path):
+    """Create a study. Its `submit` logs a page in the shape that Pearmut does, without the key's help."""
+
+    def create(*options, name="study"):
+        folder = tmp_path / name
+        rate("create", *corpus, "--out", folder, *options)
+        campaign = json.loads((folder / "campaign.json").read_text())
+        tasks = dict(zip(campaign["info"]["users"], campaign["data"], strict=True))
+        log = folder / "data" / "annotations" / f"{campaign['campaign_id']}.jsonl"
+        log.parent.mkdir(parents=True, exist_ok=True)
+
+        def append(**entry):
+            with log.open("a") as file:
+                file.write(json.dumps(entry) + "\n")
+
+        def author(item, text):
+            line = item["src"].split()[-1]
+            return next(
+                (s for s, word in ACCENTS.items() if text == f"A {word} way to put line {line}"), None
+            )
+
+        def submit(rater, judge, pages=None):
+            """`judge` gets a translation's system, or None for a damaged one, and returns the answer."""
+            for page in range(len(tasks[rater])) if pages is None else pages:
+                items = tasks[rater][page]
+                annotation = [
+                    {column: judge(author(item, text)) for column, text in item["tgt"].items()}
+                    for item in items
+                ]
+                append(annotation=annotation, item=items, user_id=rater, item_i=page)
+
+        def report(*options):
+            return json.loads(rate("report", folder, "--out", folder / "report.html", "--json", *options))
+
+        key = json.loads((folder / "key.json").read_text())
+        return SimpleNamespace(
+            folder=folder, campaign=campaign, key=key, log=log, append=append, submit=submit, report=report
+        )
+
+    return create

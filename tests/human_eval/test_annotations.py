@@ -1,0 +1,138 @@
+import json
+
+import pytest
+
+from onmt_npmi.errors import UserError
+
+
+def scoring(adequacy):
+    def judge(system):
+        return {"sliders": {"Adequacy": adequacy[system], "Fluency": 5, "Overall": 5}, "error_spans": []}
+
+    return judge
+
+
+ATTENTIVE = scoring({"human": 9, "strong": 7, "weak": 3, None: 0})
+ASLEEP = scoring({"human": 5, "strong": 5, "weak": 5, None: 5})
+
+
+def means(analysis):
+    return {row["system"]: row["mean"] for row in analysis["means"]}
+
+
+def test_scores_reach_their_systems_and_checks_stay_out(study):
+    created = study("--raters", 2)
+    for rater, answer in (("rater-1", "Yes"), ("rater-2", "No")):
+        created.append(user_id=rater, item_i="welcome_0", annotation=[None, answer])
+        created.submit(rater, ATTENTIVE)
+    results = created.report()
+    adequacy = results["criteria"]["adequacy"]
+    assert list(adequacy["by_group"]) == ["non-professional", "professional"]
+    assert list(adequacy["by_domain"]) == ["politics", "science", "sport"]
+    for part in (adequacy, *adequacy["by_group"].values(), *adequacy["by_domain"].values()):
+        assert means(part) == {"human": 9, "strong": 7, "weak": 3}
+    assert adequacy["agreement"]["alpha"] == 1
+    assert [(rater["checks_passed"], rater["checks"]) for rater in results["raters"]] == [(3, 3), (3, 3)]
+    assert results["notes"] == []
+
+
+def test_an_inattentive_rater_is_named_and_can_be_left_out(study):
+    created = study("--raters", 2, "--raters-per-document", 2)
+    created.submit("rater-1", ATTENTIVE)
+    created.submit("rater-2", ASLEEP)
+    results = created.report()
+    assert [rater["checks_passed"] for rater in results["raters"]] == [3, 0]
+    assert "Failed an attention check: rater-2." in results["notes"][0]
+    assert means(results["criteria"]["adequacy"])["human"] == 7
+    assert means(created.report("--exclude", "rater-2")["criteria"]["adequacy"])["human"] == 9
+    with pytest.raises(UserError, match="no rater is named 'rater-9'"):
+        created.report("--exclude", "rater-9")
+
+
+def test_an_unfinished_campaign_with_a_half_written_line(study):
+    created = study()
+    with pytest.raises(UserError, match="nothing is rated yet"):
+        created.report()
+    created.append(user_id="rater-1", item_i="welcome_0", annotation=[None, None])
+    with pytest.raises(UserError, match="no ratings to report yet"):
+        created.report()
+    created.submit("rater-1", ATTENTIVE, pages=[0])
+    with created.log.open("ab") as file:
+        file.write('{"item": "ž'.encode()[:-1])
+    results = created.report()
+    assert "is incomplete" in results["notes"][0]
+    assert "1 of 36 pages" in results["notes"][1]
+    assert results["criteria"]["adequacy"]["agreement"]["alpha"] is None
+
+
+def test_the_last_submission_counts_and_a_reset_voids_the_rest(study):
+    created = study()
+    created.submit("rater-2", ASLEEP)
+    created.append(user_id="rater-2", annotation="__RESET__")
+    created.submit("rater-1", ASLEEP, pages=[0])
+    created.submit("rater-1", ATTENTIVE, pages=[0])
+    results = created.report()
+    assert means(results["criteria"]["adequacy"]) == {"human": 9, "strong": 7, "weak": 3}
+    assert [rater["pages_done"] for rater in results["raters"][:2]] == [1, 0]
+
+
+def test_untouched_sliders_are_no_scores(study):
+    created = study()
+    created.submit("rater-1", scoring({"human": 9, "strong": 0, "weak": None, None: 0}))
+    assert means(created.report()["criteria"]["adequacy"]) == {"human": 9, "strong": 0}
+
+
+def test_error_rates(study):
+    marks = {"human": [], "strong": ["grammar"], "weak": ["omission", "omission"], None: ["addition"]}
+    created = study("--mode", "errors", "--raters", 2, "--raters-per-document", 2)
+    created.submit("rater-1", lambda s: {"error_spans": [{"category": f"{c}/{c}"} for c in marks[s]]})
+    created.submit("rater-2", lambda s: {"error_spans": []})
+    results = created.report()
+    assert means(results["errors"]["omission"]) == {"human": 0, "strong": 0, "weak": 0.5}
+    assert means(results["errors"]["any error"]) == {"human": 0, "strong": 0.5, "weak": 0.5}
+    assert means(results["errors"]["addition"]) == {"human": 0, "strong": 0, "weak": 0}
+    test = results["errors"]["omission"]["sign_tests"][1]
+    assert (test["first"], test["second"], test["wins"], test["losses"]) == ("human", "weak", 54, 0)
+    assert [rater["checks_passed"] for rater in results["raters"]] == [3, 0]
+
+
+def test_turing_results_by_rater_and_machine(study):
+    created = study("--mode", "turing", "--raters", 2, "--raters-per-document", 2)
+    label = created.campaign["info"]["sliders"][0]["name"]
+    created.submit("rater-1", lambda system: {"sliders": {label: int(system in ("human", "strong"))}})
+    created.submit("rater-2", lambda system: {"sliders": {label: 1}})
+    results = created.report()
+    assert [
+        (t["rater"], t["system"], t["accuracy"], t["told_apart"]) for t in results["turing"]["tests"]
+    ] == [
+        ("rater-1", "strong", 0.5, False),
+        ("rater-2", "strong", 0.5, False),
+        ("rater-1", "weak", 1, True),
+        ("rater-2", "weak", 0.5, False),
+    ]
+    assert [rater["checks_passed"] for rater in results["raters"]] == [3, 0]
+
+
+def test_a_download_equals_the_log_and_is_never_overwritten(study, rate, tmp_path):
+    created = study()
+    created.submit("rater-1", ATTENTIVE)
+    entries = [json.loads(line) for line in created.log.read_text().splitlines()]
+    download = tmp_path / "annotations.json"
+    download.write_text(json.dumps({"another": [], created.key["campaign_id"]: entries}))
+    command = ["report", download, "--key", created.folder / "key.json", "--json", "--out"]
+    assert json.loads(rate(*command, tmp_path / "page.html")) == created.report()
+    for page in (tmp_path / "annotations.html", created.folder / "key.html"):
+        with pytest.raises(UserError, match="would overwrite"):
+            rate(*command, page)
+    with pytest.raises(UserError, match="add --key"):
+        rate("report", download, "--out", tmp_path / "page.html")
+
+
+def test_a_wrong_or_newer_key_is_refused(study, rate, tmp_path):
+    created, other = study(), study("--seed", 2, name="other")
+    created.submit("rater-1", ATTENTIVE, pages=[0])
+    with pytest.raises(UserError, match=r"jsonl:1: .* is this the right key"):
+        rate("report", created.log, "--key", other.folder / "key.json", "--out", tmp_path / "page.html")
+    (created.folder / "key.json").write_text(json.dumps(created.key | {"version": 2}))
+    with pytest.raises(UserError, match="upgrade"):
+        created.report()
