@@ -2,8 +2,11 @@
 
 import hashlib
 import logging
+import shutil
+import tarfile
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pooch
 
@@ -29,6 +32,30 @@ class Store:
 
     folder: Path
     may_download: bool
+    scratch: Path  # for unpacked files
+
+    def unpack(self, archive: Download, names: Sequence[str]) -> list[Path]:
+        """The archive's members with these file names, whichever folders they lie in."""
+        if not self.may_download and not (self.folder / archive.name).exists():
+            unpacked = [path for name in names for path in sorted(self.folder.rglob(name))[:1]]
+            if len(unpacked) == len(names):
+                logger.info(f"Reading the unpacked files of {archive.name}, which have no checksums")
+                return unpacked
+        path = self.fetch(archive)
+        missing = set(names)
+        try:
+            with tarfile.open(path, "r|gz") as members:
+                for member in members:
+                    name = PurePosixPath(member.name).name
+                    if name in missing and member.isfile() and (content := members.extractfile(member)):
+                        with (self.scratch / name).open("wb") as file:
+                            shutil.copyfileobj(content, file)
+                        missing.remove(name)
+                    if not missing:
+                        return [self.scratch / name for name in names]
+        except tarfile.TarError as error:
+            raise UserError(f"{path} is damaged ({error}); delete it and fetch it again") from None
+        raise UserError(f"{path} does not hold {min(missing)}")
 
     def fetch(self, download: Download) -> Path:
         path = self.folder / download.name

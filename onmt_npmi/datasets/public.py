@@ -1,25 +1,35 @@
 """The public corpora, by name. Each has a recipe of the same name."""
 
+import logging
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from onmt_npmi.datasets import multi30k
+from onmt_npmi.datasets import iwslt14, multi30k, wmt
 from onmt_npmi.datasets.downloads import Store
 from onmt_npmi.datasets.prepare import Prepared, check_destination, prepare_corpus
 from onmt_npmi.datasets.splits import Splits
 from onmt_npmi.errors import UserError
 from onmt_npmi.text.config import nearest_name
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PublicCorpus:
     read: Callable[[Store, tuple[str, str]], Splits]
     pairs: tuple[str, ...]  # the first is the default
+    expected_pairs: dict[str, int] | None = None  # where no checksum vouches for the files
 
 
 CORPORA = {
     "multi30k": PublicCorpus(read=multi30k.read, pairs=multi30k.PAIRS),
+    "iwslt14-de-en": PublicCorpus(
+        read=iwslt14.read, pairs=("de-en",), expected_pairs={"train": 160_239, "valid": 7_283, "test": 6_750}
+    ),
+    "wmt14-en-de": PublicCorpus(read=wmt.read_wmt14, pairs=("en-de",)),
+    "wmt16-en-ro": PublicCorpus(read=wmt.read_wmt16, pairs=("en-ro",)),
 }
 
 
@@ -44,13 +54,23 @@ def prepare_public(
         raise UserError(f"{name} has no pair '{pair}'; choose from {', '.join(corpus.pairs)}")
     source, target = pair.split("-")
     check_destination(out, (source, target), overwrite=overwrite)
-    store = Store(folder=folder or out / "downloads", may_download=folder is None)
-    return prepare_corpus(
-        corpus.read(store, (source, target)),
-        out,
-        languages=(source, target),
-        recipe=name,
-        vocab_size=vocab_size,
-        steps=steps,
-        overwrite=overwrite,
-    )
+    if folder and not folder.is_dir():
+        raise UserError(f"--from takes a folder, and {folder} is not one")
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=out) as scratch:
+        store = Store(folder=folder or out / "downloads", may_download=folder is None, scratch=Path(scratch))
+        prepared = prepare_corpus(
+            corpus.read(store, (source, target)),
+            out,
+            languages=(source, target),
+            recipe=name,
+            vocab_size=vocab_size,
+            steps=steps,
+            overwrite=overwrite,
+        )
+    for split, expected in (corpus.expected_pairs or {}).items():
+        if prepared.pairs[split] != expected:
+            logger.warning(
+                f"warning: the standard {split} set has {expected:,} pairs, not {prepared.pairs[split]:,}"
+            )
+    return prepared
