@@ -1,0 +1,1 @@
+"""Automatic metrics, with confidence intervals and paired significance."""

@@ -1,0 +1,60 @@
+"""What to measure, and how."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onmt_npmi.errors import UserError
+
+# Each metric's name in options and JSON, and in tables.
+METRICS = {
+    "bleu": "BLEU",
+    "compound-bleu": "compound BLEU",
+    "chrf": "chrF",
+    "ter": "TER",
+    "comet": "COMET",
+    "empty": "empty %",
+    "copied": "copied %",
+    "looping": "looping %",
+}
+DEFAULT_COMET_MODEL = "Unbabel/wmt22-comet-da"
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSettings:
+    metrics: Sequence[str] = ()  # empty for all that the other settings and the test set allow
+    pair: str | None = None  # "en-de"; Moses' rules and sacreBLEU's tokeniser depend on the language
+    tokenized: bool = False  # all text is Moses-tokenised, as IWSLT14's is
+    lowercase: bool = False
+    bleu_tokenizer: str | None = None
+    comet_model: str | None = None  # a hub name, a checkpoint, or the folder above `checkpoints/`
+    comet_python: str | None = None  # an interpreter that has unbabel-comet; by default this one
+    device: str = "auto"
+    jobs: int = 1  # processes for TER; -1 for one on each core
+    resamples: int = 1_000
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        for name in self.metrics:
+            if name not in METRICS:
+                raise UserError(f"unknown metric '{name}'; choose from {', '.join(METRICS)}")
+        if self.pair and not re.fullmatch(r"[a-z]{2,3}-[a-z]{2,3}", self.pair):
+            raise UserError(f"--pair takes two language codes, such as en-de, not '{self.pair}'")
+        if not self.pair and (self.tokenized or "compound-bleu" in self.metrics):
+            raise UserError("compound-bleu and --tokenized need the languages: add, say, --pair en-de")
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise UserError(f"unknown device '{self.device}'; choose cpu, cuda, cuda:N or auto")
+        if self.resamples < 1:
+            raise UserError("resamples must be 1 or more")
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        source, _, target = (self.pair or "").partition("-")
+        return source, target
+
+    def metric_names(self, *, has_source: bool) -> list[str]:
+        allowed = {"compound-bleu": bool(self.pair), "copied": has_source, "comet": False}
+        chosen = set(self.metrics) or {name for name in METRICS if allowed.get(name, True)}
+        if self.comet_model or self.comet_python:
+            chosen.add("comet")
+        return [name for name in METRICS if name in chosen]
