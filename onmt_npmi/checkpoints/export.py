@@ -1,6 +1,5 @@
 """Inference-only models that run without this package."""
 
-import argparse
 import json
 import tempfile
 from pathlib import Path
@@ -22,30 +21,11 @@ from onmt_npmi.files import atomic_write, write_json
 TOKENIZATION_FILE = "tokenization.json"
 TOKENIZATION_VERSION = 1
 
-# Option -> the values that CTranslate2's encoder-decoder reproduces; the first is the default. Its own
-# converter lets several of the others through, and the result then translates differently.
-_CTRANSLATE2_SUPPORTS: dict[str, tuple[Any, ...]] = {
-    "encoder_type": ("transformer",),
-    "decoder_type": ("transformer",),
-    "self_attn_type": ("scaled-dot",),
-    "pos_ffn_activation_fn": ("relu", "gelu"),
-    "layer_norm": ("standard",),
-    "parallel_residual": (False,),
-    "copy_attn": (False,),
-    "relative_positions_buckets": (0,),
-    "sliding_window": (0,),
-    "num_kv": (0,),
-    "num_experts": (0,),
-    "n_src_feats": (0,),
-    "lora_layers": ([],),
-    "lora_embedding": (False,),
-}
-
 
 def export_pytorch(model: Path, out: Path) -> Path:
-    """Write `out` (or `out/model.pt`), with the tokenizer's files and a config for `onmt_translate` beside it.
+    """Write `out`, or `out/model.pt` unless it ends in `.pt`, and return the path of its config.
 
-    Returns the config's path.
+    That config, for `onmt_translate`, lies beside the model with the tokenizer's files.
     """
     out = out if out.suffix == ".pt" else out / "model.pt"
     checkpoint = _load_for_inference(model)
@@ -74,20 +54,18 @@ def export_pytorch(model: Path, out: Path) -> Path:
 
 
 def export_ctranslate2(model: Path, out: Path, quantization: str | None = None) -> None:
-    """Write a CTranslate2 folder with the tokenizer inside. It replaces an earlier export, and nothing else."""
+    """Write a CTranslate2 folder with the tokenizer inside. `out` may be new, empty or an earlier export."""
+    from onmt_npmi.checkpoints.to_ctranslate2 import convert  # training never needs CTranslate2
+
     checkpoint = _load_for_inference(model)
     tokenization = Tokenization.from_checkpoint(checkpoint)
     is_free = not out.exists() or (out.is_dir() and not any(out.iterdir()))
     if not is_free and not (out / TOKENIZATION_FILE).is_file():
-        raise UserError(f"{out}: exists, and is not an earlier export; name a new folder")
-    specification = _ctranslate2_specification(checkpoint, model)
-    specification.validate()
-    specification.optimize(quantization=quantization)
-
+        raise UserError(f"{out}: exists, and is not an earlier CTranslate2 export; name a new folder")
     out.resolve().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export.", dir=out.resolve().parent) as scratch:
         staged = Path(scratch)
-        specification.save(scratch)
+        convert(checkpoint, staged, quantization)
         description = {
             "version": TOKENIZATION_VERSION,
             "transforms": tokenization.transforms,
@@ -95,15 +73,7 @@ def export_ctranslate2(model: Path, out: Path, quantization: str | None = None) 
             "files": tokenization.write_files(staged),
         }
         write_json(staged / TOKENIZATION_FILE, description)
-        out.mkdir(exist_ok=True)
-        # Without its weights the folder cannot load, so they go first and come back last. An old
-        # shared vocabulary would be read in place of two new ones.
-        for stale in [out / "model.bin", *out.glob("*_vocabulary.json")]:
-            stale.unlink(missing_ok=True)
-        for path in sorted(
-            staged.iterdir(), key=lambda path: (path.name == "model.bin", path.name != TOKENIZATION_FILE)
-        ):
-            path.replace(out / path.name)
+        _publish(staged, out)
 
 
 def read_tokenization(folder: Path) -> Tokenization:
@@ -131,47 +101,24 @@ def _load_for_inference(path: Path) -> Checkpoint:
     return checkpoint | {"optim": None}
 
 
+def _publish(staged: Path, out: Path) -> None:
+    """The weights go first and come back last, so a folder that is half replaced cannot be loaded."""
+    out.mkdir(exist_ok=True)
+    for stale in [out / "model.bin", *out.glob("*_vocabulary.json")]:  # a shared one would hide a new pair
+        stale.unlink(missing_ok=True)
+    for path in sorted(staged.iterdir(), key=lambda path: path.name == "model.bin"):
+        path.replace(out / path.name)
+
+
 def _transform_config(tokenization: Tokenization) -> dict[str, Any]:
-    # The host takes a dictionary as a string, and reads the text "False" as true.
-    config = {
-        option: repr(value) if isinstance(value, dict) else value
-        for option, value in tokenization.options.items()
-    }
+    config = dict(tokenization.options)
+    for option, value in tokenization.options.items():
+        if isinstance(value, dict):
+            config[option] = repr(value)  # the host evaluates it
+        elif value is False and option != "gpt2_pretok":
+            config[option] = ""  # the switches of `normalize` are parsed by `bool`, to which "False" is true
     if tokenization.transforms:
         config["transforms"] = tokenization.transforms
     if config.get("tgt_prefix"):
         config["tgt_file_prefix"] = True
     return config
-
-
-def _ctranslate2_specification(checkpoint: Checkpoint, path: Path) -> Any:
-    from ctranslate2.converters.opennmt_py import set_transformer_spec
-    from ctranslate2.specs import Activation, TransformerSpec
-
-    opt, vocab = checkpoint["opt"], checkpoint["vocab"]
-    if unsupported := _unsupported_by_ctranslate2(opt):
-        raise UserError(f"{path}: CTranslate2 cannot run {', '.join(unsupported)}; use --format pytorch")
-    specification = TransformerSpec.from_config(
-        (opt.enc_layers, opt.dec_layers),
-        opt.heads,
-        with_relative_position=opt.max_relative_positions > 0,
-        activation=Activation.GELU if opt.pos_ffn_activation_fn == "gelu" else Activation.RELU,
-    )
-    specification.config.decoder_start_token = vocab.get("decoder_start_token", "<s>")
-    specification.config.layer_norm_epsilon = getattr(opt, "norm_eps", 1e-6)  # its own default is 1e-5
-    head = {f"generator.{name}": weight for name, weight in checkpoint["generator"].items()}
-    set_transformer_spec(specification, checkpoint["model"] | head)
-    specification.register_source_vocabulary(vocab["src"])
-    specification.register_target_vocabulary(vocab["tgt"])
-    return specification
-
-
-def _unsupported_by_ctranslate2(opt: argparse.Namespace) -> list[str]:
-    unsupported = [
-        f"`{option}: {getattr(opt, option)}`"
-        for option, values in _CTRANSLATE2_SUPPORTS.items()
-        if getattr(opt, option, values[0]) not in values
-    ]
-    if not opt.position_encoding and opt.max_relative_positions <= 0:
-        unsupported.append("a model with neither `position_encoding` nor `max_relative_positions` above 0")
-    return unsupported

@@ -1,5 +1,6 @@
 """CTranslate2's search, on an exported folder."""
 
+import random
 from pathlib import Path
 
 import ctranslate2
@@ -30,7 +31,7 @@ class CTranslate2Engine:
         if decoding.sample:
             strategy = {"beam_size": 1, "sampling_topk": decoding.top_k}
             strategy["sampling_temperature"] = decoding.temperature
-            ctranslate2.set_random_seed(decoding.seed)
+            ctranslate2.set_random_seed(random.Random(decoding.seed).getrandbits(31))  # it takes no more
             self._has_sampled = True
         results = self._model.translate_batch(
             sources,

@@ -1,19 +1,23 @@
 """Raw text to a model's tokens and back, through the host's own transforms."""
 
 import argparse
+import re
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
-from onmt.constants import CorpusName
+from onmt.constants import CorpusName, DefaultTokens
 from onmt.transforms import AVAILABLE_TRANSFORMS, Transform
 from onmt.utils.parse import ArgumentParser
 
 from onmt_npmi.checkpoints.format import Checkpoint
 from onmt_npmi.checkpoints.tokenization import SUBWORD_TRANSFORMS, Tokenization
 from onmt_npmi.errors import UserError
+
+# Entries of a vocabulary that stand for no text. Label smoothing leaves them a chance of being sampled.
+_FILLER = re.compile(rf"{DefaultTokens.PAD}|{DefaultTokens.BOS}|{DefaultTokens.VOCAB_PAD}\d+")
 
 
 def embed_tokenizer(opt: argparse.Namespace) -> dict[str, torch.Tensor]:
@@ -51,7 +55,7 @@ class Tokenizer:
 
     def decode(self, tokens: list[str]) -> str:
         """One line of text from target tokens."""
-        words = list(tokens)
+        words = [token for token in tokens if not _FILLER.fullmatch(token)]
         for name, transform in reversed(self._transforms.items()):
             if name in SUBWORD_TRANSFORMS:
                 words = transform.apply_reverse([word for word in words if word]).split(" ")
@@ -94,6 +98,6 @@ def _load_transforms(tokenization: Tokenization) -> dict[str, Transform]:
             except ModuleNotFoundError as error:
                 package = str(error.name).replace("_", "-")
                 raise UserError(f"the transform '{name}' needs a package: pip install {package}") from None
-            except (RuntimeError, ValueError, OSError) as error:
+            except (RuntimeError, ValueError, OSError, AttributeError) as error:
                 raise UserError(f"the transform '{name}' cannot load its subword model: {error}") from None
     return transforms

@@ -114,7 +114,7 @@ class Translator:
         return self._encode_in_parts(line[:cut]) + self._encode_in_parts(line[cut:])
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
-        """Indices of sources that share a length limit, longest first so that a lack of memory shows early."""
+        """Indices of sources that share a length limit, longest first: a lack of memory shows early."""
         kind = self.decoding.length_limit if self._engine.masks_padding else int
         order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
         for _, group in groupby(order, key=lambda index: kind(lengths[index])):
@@ -124,8 +124,10 @@ class Translator:
                 yield [longest, *islice(group, size - 1)]  # noqa: B031
 
     def _join(self, parts: list[Candidate]) -> Hypothesis:
+        prefix = self.tokenizer.target_prefix  # one that the vocabulary lacks comes back as <unk>
+        texts = (self.tokenizer.decode(prefix + part.tokens[len(prefix) :]) for part in parts)
         return Hypothesis(
-            text=" ".join(text for part in parts if (text := self.tokenizer.decode(part.tokens))),
+            text=" ".join(filter(None, texts)),
             tokens=[token for part in parts for token in part.tokens],
             log_prob=sum((part.log_prob for part in parts), 0.0),
             score=sum(part.score for part in parts) / max(len(parts), 1),

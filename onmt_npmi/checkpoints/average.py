@@ -1,0 +1,157 @@
+"""The mean of several checkpoints of one model."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from onmt_npmi.checkpoints.format import (
+    EXTENSION_KEY,
+    FORMAT_VERSION,
+    Checkpoint,
+    load_checkpoint,
+    save_checkpoint,
+)
+from onmt_npmi.errors import UserError
+
+# Options that change what the weights mean, though not always their names or shapes.
+_ARCHITECTURE = (
+    *("encoder_type", "decoder_type", "heads", "num_kv", "pos_ffn_activation_fn", "parallel_residual"),
+    *("layer_norm", "norm_eps", "share_embeddings", "share_decoder_embeddings", "sliding_window"),
+    *("position_encoding", "position_encoding_type", "max_relative_positions", "rotary_interleave"),
+    *("rotary_theta", "rotary_dim", "global_attention", "global_attention_function", "generator_function"),
+)
+
+Key = tuple[str, str, str]  # network, "model" or "generator", name
+Weights = dict[Key, torch.Tensor]
+
+
+def average_checkpoints(paths: Sequence[Path]) -> Checkpoint:
+    """The mean of the translation models, and of the language models. All else is the latest checkpoint's.
+
+    Memory holds the running mean and the weights of one checkpoint; optimiser state stays on disk.
+    """
+    if not paths:
+        raise UserError("there are no checkpoints to average")
+    inputs = sorted(_describe_matching(paths), key=lambda entry: entry[1]["step"] or 0)
+    mean = _RunningMean()
+    for path, _ in inputs:
+        mean.add(path)
+    latest = load_checkpoint(inputs[-1][0], lazy=True)
+    networks = {
+        name: {"opt": network["opt"], "vocab": network["vocab"], "model": {}, "generator": {}}
+        for name, network in _networks(latest).items()
+    }
+    for (network, part, name), weight in mean.result().items():
+        networks[network][part][name] = weight
+    extension = latest.get(EXTENSION_KEY, {})
+    return networks.pop("translation") | {
+        "optim": None,
+        EXTENSION_KEY: {
+            "version": FORMAT_VERSION,
+            "step": inputs[-1][1]["step"],
+            "language_models": networks,
+            "objective": copy.deepcopy(extension.get("objective", {})),  # a copy lets go of the mapped file
+            "tokenizer": copy.deepcopy(extension.get("tokenizer", {})),
+            "validation": None,
+            "block": None,
+            "averaged": [description for _, description in inputs],
+        },
+    }
+
+
+def write_average(paths: Sequence[Path], out: Path) -> list[dict[str, Any]]:
+    """Save the mean as `out`, and return the file, step and block of each checkpoint in it."""
+    if out.is_dir():
+        raise UserError(f"{out}: is a folder; name a file, such as {out / 'average.pt'}")
+    if out.exists() and any(out.samefile(path) for path in paths):
+        raise UserError(f"{out}: the average would overwrite one of its own checkpoints")
+    checkpoint = average_checkpoints(paths)
+    save_checkpoint(checkpoint, out)
+    return checkpoint[EXTENSION_KEY]["averaged"]
+
+
+class _RunningMean:
+    """Tied weights are one tensor under several names. Each is updated once, and stays tied."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._owners: dict[Key, Key] = {}  # name -> the first of its tie
+        self._means: Weights = {}
+        self._dtypes: dict[Key, torch.dtype] = {}
+
+    def add(self, path: Path) -> None:
+        weights = _weights(load_checkpoint(path, lazy=True))
+        self._count += 1
+        if self._count == 1:
+            first: dict[tuple[Any, ...], Key] = {}
+            for key, weight in weights.items():
+                self._owners[key] = first.setdefault((weight.data_ptr(), weight.shape, weight.stride()), key)
+        for key in dict.fromkeys(self._owners.values()):
+            weight = weights[key].detach()
+            self._dtypes[key] = weight.dtype
+            if not weight.is_floating_point():  # a counter or an index has no mean
+                self._means[key] = weight.clone()
+            elif weight.numel() and not torch.stack(weight.float().aminmax()).isfinite().all():
+                raise UserError(f"{path}: `{key[-1]}` holds NaN or infinity; leave this checkpoint out")
+            elif self._count == 1:
+                self._means[key] = weight.to(torch.float32, copy=True)
+            else:
+                self._means[key].lerp_(weight.float(), 1 / self._count)
+
+    def result(self) -> Weights:
+        for key, dtype in self._dtypes.items():
+            self._means[key] = self._means[key].to(dtype)
+        return {key: self._means[owner] for key, owner in self._owners.items()}
+
+
+def _networks(checkpoint: Checkpoint) -> dict[str, Checkpoint]:
+    return {"translation": checkpoint, **checkpoint.get(EXTENSION_KEY, {}).get("language_models", {})}
+
+
+def _weights(checkpoint: Checkpoint) -> Weights:
+    return {
+        (role, part, name): weight
+        for role, network in _networks(checkpoint).items()
+        for part in ("model", "generator")
+        for name, weight in network[part].items()
+    }
+
+
+def _describe_matching(paths: Sequence[Path]) -> list[tuple[Path, dict[str, Any]]]:
+    """Each checkpoint's file, step and block. A mismatch is refused before any weight is read."""
+    first = load_checkpoint(paths[0], lazy=True)
+    described = []
+    for path in paths:
+        checkpoint = load_checkpoint(path, lazy=True)
+        if difference := _difference(first, checkpoint):
+            raise UserError(f"{paths[0]} and {path} cannot be averaged: they differ in {difference}")
+        extension = checkpoint.get(EXTENSION_KEY, {})
+        next_step = (checkpoint.get("optim") or {}).get("training_step")  # all that a stock one records
+        step = extension.get("step", next_step - 1 if next_step else None)
+        described.append((path, {"file": path.name, "step": step, "block": extension.get("block")}))
+    return described
+
+
+def _difference(one: Checkpoint, other: Checkpoint) -> str | None:
+    networks = _networks(one), _networks(other)
+    if networks[0].keys() != networks[1].keys():
+        return "which language models they hold"
+    for role in networks[0]:
+        if networks[0][role]["vocab"] != networks[1][role]["vocab"]:
+            return "their vocabularies (the tokens, or their order)"
+        for option in _ARCHITECTURE:
+            values = [getattr(network[role]["opt"], option, None) for network in networks]
+            if values[0] != values[1]:
+                return f"`{option}` ({values[0]} and {values[1]})"
+    shapes = [{key: list(weight.shape) for key, weight in _weights(each).items()} for each in (one, other)]
+    for key in shapes[0] | shapes[1]:
+        if shapes[0].get(key) != shapes[1].get(key):
+            return f"`{key[-1]}` ({shapes[0].get(key, 'absent')} and {shapes[1].get(key, 'absent')})"
+    files = [each.get(EXTENSION_KEY, {}).get("tokenizer", {}) for each in (one, other)]
+    for option in sorted(files[0].keys() & files[1].keys()):
+        if not torch.equal(files[0][option], files[1][option]):
+            return f"their tokenizers (`{option}`)"
+    return None

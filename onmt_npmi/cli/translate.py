@@ -1,0 +1,90 @@
+"""`onmt-npmi translate`."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+from tqdm import tqdm
+
+from onmt_npmi.cli.options import Device, Encoding
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import atomic_write
+from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.text.lines import STANDARD_INPUT, count_lines, read_lines
+
+logger = logging.getLogger(__name__)
+
+_STREAM = Path(STANDARD_INPUT)
+
+
+def command(
+    model: Annotated[Path, typer.Option(help="A checkpoint, or a folder from `onmt-npmi export`.")],
+    src: Annotated[Path, typer.Option(help="Raw text, a sentence a line; - is standard input.")] = _STREAM,
+    out: Annotated[Path, typer.Option(help="The file to write, in UTF-8; - is standard output.")] = _STREAM,
+    beam_size: Annotated[int, typer.Option(min=1, help="1 is greedy search.")] = Decoding.beam_size,
+    length_penalty: Annotated[
+        float, typer.Option(min=0, help="Rank by log-probability / length ** this.")
+    ] = Decoding.length_penalty,
+    batch_size: Annotated[
+        int, typer.Option(min=1, help="Sentences in a batch. With 1, each line is answered at once.")
+    ] = Decoding.batch_size,
+    max_length_ratio: Annotated[
+        float, typer.Option(help="Allow this many tokens for each source token, and at least 10 more.")
+    ] = Decoding.max_length_ratio,
+    max_source_tokens: Annotated[
+        int, typer.Option(min=1, help="Translate a longer line in parts.")
+    ] = Decoding.max_source_tokens,
+    device: Device = "auto",
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Translate raw text, one line for each line."""
+    decoding = Decoding(
+        beam_size=beam_size,
+        length_penalty=length_penalty,
+        batch_size=1 if src == _STREAM and sys.stdin.isatty() else batch_size,
+        max_length_ratio=max_length_ratio,
+        max_source_tokens=max_source_tokens,
+    )
+    _check_output(out, inputs=[src, *(model.iterdir() if model.is_dir() else [model])])
+    # A pipe can be read only once. A file is checked whole first, so that a bad line costs no work.
+    total = None if _is_stream(src) else count_lines(src, encoding)
+
+    from onmt_npmi.host.translator import Translator
+
+    translator = Translator.load(model, decoding, device)
+    on_screen = out == _STREAM and sys.stdout.isatty()
+    bar = tqdm(desc="Translating", total=total, unit=" lines", delay=1, mininterval=1, disable=on_screen)
+    with bar, _open_output(out) as file:
+        for translation in translator.translate(read_lines(src, encoding), bar.update):
+            file.write(f"{translation}\n".encode())
+            file.flush()
+    if translator.split_lines:
+        logger.warning("Lines translated in parts (see --max-source-tokens): %d", translator.split_lines)
+    if translator.unfinished_lines:
+        logger.warning("Translations cut short (see --max-length-ratio): %d", translator.unfinished_lines)
+
+
+def _is_stream(path: Path) -> bool:
+    return path == _STREAM or path.is_fifo() or path.is_char_device() or path.parent == Path("/dev")
+
+
+def _check_output(out: Path, inputs: list[Path]) -> None:
+    if _is_stream(out) or not out.exists():
+        return
+    if out.is_dir():
+        raise UserError(f"{out}: is a folder; name a file for the translations")
+    if any(path.exists() and out.samefile(path) for path in inputs):
+        raise UserError(f"{out}: the translations would overwrite an input")
+
+
+@contextmanager
+def _open_output(out: Path) -> Iterator[IO[bytes]]:
+    if out == _STREAM:
+        yield sys.stdout.buffer
+    else:
+        with out.open("ab") if _is_stream(out) else atomic_write(out, binary=True) as file:
+            yield file

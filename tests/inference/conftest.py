@@ -1,0 +1,30 @@
+import pytest
+
+from onmt_npmi.checkpoints.export import export_ctranslate2
+from tests.inference import toy
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    toy.write_corpus(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stock_checkpoint(corpus):
+    """A model that has learnt the toy pair in the stock trainer, with its default attention."""
+    toy.stock_train.train(toy.parse_options(corpus, train_steps=400))
+    return corpus / "model_step_400.pt"
+
+
+@pytest.fixture(scope="session")
+def ctranslate2_folder(stock_checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ctranslate2")
+    export_ctranslate2(stock_checkpoint, folder)
+    return folder
+
+
+@pytest.fixture(params=["stock_checkpoint", "ctranslate2_folder"])
+def any_model(request):
+    return request.getfixturevalue(request.param)
