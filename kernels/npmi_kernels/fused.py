@@ -30,7 +30,8 @@ class FusedHead(torch.autograd.Function):
             scores, ctx.buffers = head.forward(layer, hidden, target, True)
         else:
             scores, ctx.buffers = _score_in_chunks(head, layer, hidden, target), None
-        ctx.head, ctx.pad_id, ctx.smoothing = head, layer.pad_id, layer.smoothing
+        ctx.head = head
+        ctx.settings = {"gradient_dtype": weight.dtype, "pad_id": layer.pad_id, "smoothing": layer.smoothing}
         ctx.save_for_backward(hidden, layer.weight, layer.bias, target)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(scores.correct)
@@ -40,7 +41,7 @@ class FusedHead(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_logprob: Tensor | None, d_loss: Tensor | None, _: None) -> tuple[Any, ...]:
         hidden, weight, bias, target = ctx.saved_tensors
-        layer = OutputLayer(weight=weight, bias=bias, pad_id=ctx.pad_id, smoothing=ctx.smoothing)
+        layer = OutputLayer(weight=weight, bias=bias, **ctx.settings)
         # logprob = -loss + smoothing * (gold logit - mean logit), so one pass serves both outputs.
         upstream = torch.zeros_like(target, dtype=torch.float32) if d_loss is None else d_loss.contiguous()
         if d_logprob is not None:
@@ -119,6 +120,7 @@ def fused_cross_entropy(
     layer = OutputLayer(
         weight=weight.detach().to(dtype).contiguous(),
         bias=None if bias is None else bias.detach().contiguous(),
+        gradient_dtype=weight.dtype,
         pad_id=pad_id,
         smoothing=float(smoothing),
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from npmi_kernels.results import TokenScores
@@ -13,6 +14,7 @@ from npmi_kernels.results import TokenScores
 class OutputLayer:
     weight: Tensor  # [V, d] contiguous, in the dtype of the matrix products
     bias: Tensor | None  # [V] contiguous
+    gradient_dtype: torch.dtype  # of the caller's weight: a head that writes it saves autograd a cast
     pad_id: int
     smoothing: float
 
