@@ -49,7 +49,8 @@ def command(
         max_length_ratio=max_length_ratio,
         max_source_tokens=max_source_tokens,
     )
-    _check_output(out, inputs=[src, *(model.iterdir() if model.is_dir() else [model])])
+    source = Path("/dev/stdin") if src == _STREAM else src  # the shell may have put a file there
+    _check_output(out, inputs=[source, *(model.iterdir() if model.is_dir() else [model])])
     # A pipe can be read only once. A file is checked whole first, so that a bad line costs no work.
     total = None if _is_stream(src) else count_lines(src, encoding)
 
