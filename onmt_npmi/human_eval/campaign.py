@@ -7,6 +7,7 @@ So the campaign knows only pages and columns; systems, documents, checks and the
 import hashlib
 import json
 import re
+import unicodedata
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,22 @@ KEY_VERSION = 1
 
 GROUPS = {"Yes": "professional", "No": "non-professional"}
 _WELCOME = [
-    {"text": "Thank you for rating translations. You can stop after any page, and come back.", "form": None},
+    {
+        "text": "<style>#instructions_global:empty { display: none }</style>"
+        "Thank you for rating translations. You can stop after any page, and come back.",
+        "form": None,
+    },
     {"text": "Are you a professional translator?", "form": "choices", "choices": list(GROUPS)},
 ]
-# Pearmut's own labels and gaps leave little room for the sliders.
+# Narrower columns, so that four translations fit on a laptop; no empty menu for error subtypes.
 _STYLE = """<style>
+:root { --box-width: 220px }
 #instructions_global p, #instructions_global ul { margin: 0.4em 0 }
-.slider_name { width: auto; min-width: 70px; font-size: 10pt }
 .output_scrollable { padding-bottom: 8px }
+.slider_container { max-width: 420px }
+.slider_name { width: auto; min-width: 60px; font-size: 10pt }
+.slider_label { width: 55px; text-align: left; padding-left: 4px }
+.span_toolbox_mqm select:disabled { display: none }
 </style>"""
 
 
@@ -97,16 +106,17 @@ def as_text(text: str) -> str:
     safe. But it passes on a few tags, and all of a text that starts with a media tag. An invisible word
     joiner after the `<` stops both.
     """
+    # Spare spaces and decomposed accents do not show, but would tell a system apart in the data.
+    text = unicodedata.normalize("NFC", re.sub(" +", " ", text.strip()))
     return re.sub("<(?=[/A-Za-z])", "<\N{WORD JOINER}", text)
 
 
 def _items(page: Page) -> list[dict[str, Any]]:
-    # Runs of spaces would tell a system apart in the data, though the browser does not show them.
     return [
         {
             "src": as_text(sentence.source),
             "tgt": {
-                column_name(column): as_text(re.sub(" +", " ", sentence.translations[system].strip()))
+                column_name(column): as_text(sentence.translations[system])
                 for column, system in enumerate(page.systems)
             },
         }

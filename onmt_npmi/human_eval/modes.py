@@ -9,7 +9,7 @@ ERROR_TYPES = {
     "addition": "says something that the source does not",
     "omission": "leaves out something that the source says",
     "ambiguous word": "picks the wrong sense of a word",
-    "shift of meaning": "says something else than the source",
+    "shift of meaning": "changes what the source says",
     "other adequacy": "is unfaithful in another way",
     "grammar": "breaks the rules of the language",
     "spelling": "has a misspelt word or wrong punctuation",

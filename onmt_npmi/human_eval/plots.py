@@ -2,9 +2,11 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -16,7 +18,7 @@ from scipy import stats
 
 from onmt_npmi.human_eval.statistics import Row
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "onmt-npmi",  # the same ratings give the same page
@@ -82,8 +84,9 @@ def error_rates(errors: dict[str, Row], colours: dict[str, str]) -> str:
             axes.bar(
                 x + offsets[row["system"]], row["mean"], 0.75 / len(colours), color=colours[row["system"]]
             )
-    axes.set_xticks(range(len(errors)), [_label(name).replace(" ", "\n", 1) for name in errors])
+    axes.set_xticks(range(len(errors)), [textwrap.fill(_label(name), 10) for name in errors])
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlim(-0.5, len(errors) - 0.5)
     axes.set_ylim(bottom=0)
     axes.set_ylabel("sentences with an error")
     axes.grid(axis="y")

@@ -16,6 +16,7 @@ OPTIONAL = ("group", "domain", "human", "check")
 
 _HEADER_WITHIN = 20  # lines; a title or Excel's "sep=;" may come first
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0$")  # as a column of floats writes the id 7
 _MAX_SCORE = 1e6
 _YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
 _ANSWERS = {"human": _YES_NO, "check": {"passed": True, "failed": False}}
@@ -71,8 +72,8 @@ def _rating(where: str, row: dict[str, str]) -> Rating:
     return Rating(
         rater=row["rater"],
         system=row["system"],
-        document=row["document"],
-        segment=row["segment"],
+        document=_WHOLE_NUMBER.sub(r"\1", row["document"]),
+        segment=_WHOLE_NUMBER.sub(r"\1", row["segment"]),
         domain=row["domain"] or None,
         criterion=criterion,
         score=score,

@@ -62,7 +62,9 @@ def sign_tests(ratings: Sequence[Rating], systems: Sequence[str]) -> list[Row]:
 
 def with_q_values(tests: list[Row]) -> list[Row]:
     """Add `q`: the p-value after Benjamini and Hochberg's correction for this many tests."""
-    q_values = np.atleast_1d(stats.false_discovery_control([test["p"] for test in tests])) if tests else []
+    if not tests:
+        return []
+    q_values = np.atleast_1d(stats.false_discovery_control([test["p"] for test in tests]))
     return [test | {"q": float(q)} for test, q in zip(tests, q_values, strict=True)]
 
 
@@ -84,7 +86,7 @@ def agreement(ratings: Sequence[Rating]) -> Row:
 
 def turing_tests(ratings: Sequence[Rating], human_systems: set[str]) -> list[Row]:
     """For each rater and machine, Fisher's two-sided test of true authors against guessed ones."""
-    tests = []
+    tests: list[Row] = []
     for rater, own in grouped(ratings, lambda rating: rating.rater).items():
         on_human = [rating.score for rating in own if rating.system in human_systems]
         for system, answers in sorted(grouped(own, lambda rating: rating.system).items()):
@@ -105,7 +107,9 @@ def turing_tests(ratings: Sequence[Rating], human_systems: set[str]) -> list[Row
                     "p": float(stats.fisher_exact(table).pvalue),
                 }
             )
-    return with_q_values(tests)
+    # Corrected machine by machine, or an easily spotted one would lower the bar for the others.
+    machines = grouped(tests, lambda test: test["system"])
+    return [test for own in machines.values() for test in with_q_values(own)]
 
 
 def _means(ratings: Sequence[Rating], key: Callable[[Rating], Hashable]) -> dict[Hashable, float]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from onmt_npmi.errors import UserError
 from onmt_npmi.human_eval.assignment import assign
 from onmt_npmi.human_eval.attention import damage
+from onmt_npmi.human_eval.campaign import as_text
 from onmt_npmi.human_eval.material import Sentence, read_material
 from onmt_npmi.human_eval.modes import MODES
 
@@ -24,6 +25,10 @@ def test_the_campaign_gives_nothing_away(study, mode):
     for secret in ("strong", "weak", "doc-", "987654321", "check", "validation"):
         assert secret not in text
     assert "human" not in json.dumps(created.campaign["data"])
+
+
+def test_invisible_habits_do_not_tell_systems_apart():
+    assert as_text(" Cafe\N{COMBINING ACUTE ACCENT}  a < b ") == "Café a < b"
 
 
 def test_the_seed_settles_everything(study):

@@ -32,6 +32,7 @@ def sheet(tmp_path):
         "My study,,,\n\n" + CLEAN.replace("\n", ",,\n,,,,,,,,\n\n"),
         CLEAN.replace(HEADER, HEADER.title()).replace("adequacy", "Adequacy", 1),
         CLEAN.replace("-2,pro", "-2"),
+        CLEAN.replace(",1,", ",1.0,", 1),
         CLEAN.replace("Ž", "Z\N{COMBINING CARON}"),
         CLEAN + f"{HEADER},group\n",
         CLEAN.replace("group", "group,comment").replace("7.5,pro", '7.5,pro,"two\nlines"'),

@@ -43,6 +43,12 @@ def test_a_perfect_turing_rater():
     assert (test["accuracy"], test["p"]) == (1, pytest.approx(2 / comb(8, 4)))
 
 
+def test_an_obvious_machine_does_not_change_the_verdict_on_another():
+    subtle = ratings("r", "h", "11111110") + ratings("r", "subtle", "........0001")
+    (alone,) = statistics.turing_tests(subtle, {"h"})
+    assert alone in statistics.turing_tests(subtle + ratings("r", "obvious", "." * 12 + "0" * 9), {"h"})
+
+
 @given(st.lists(st.integers(0, 10), min_size=1), st.integers(1, 10), st.integers(-50, 50))
 def test_standardising_removes_a_raters_scale(scores, stretch, shift):
     both = ratings("a", "s", scores) + ratings("b", "s", [stretch * score + shift for score in scores])
