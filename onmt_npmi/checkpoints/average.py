@@ -41,8 +41,7 @@ def average_checkpoints(paths: Sequence[Path]) -> Checkpoint:
         mean.add(path)
     latest = load_checkpoint(inputs[-1][0], lazy=True)
     networks = {
-        name: {"opt": network["opt"], "vocab": network["vocab"], "model": {}, "generator": {}}
-        for name, network in _networks(latest).items()
+        role: {**network, "model": {}, "generator": {}} for role, network in _networks(latest).items()
     }
     for (network, part, name), weight in mean.result().items():
         networks[network][part][name] = weight

@@ -1,6 +1,7 @@
 import pytest
 
 from onmt_npmi.checkpoints.export import export_ctranslate2
+from onmt_npmi.host import launch
 from tests.inference import toy
 
 
@@ -14,7 +15,7 @@ def corpus(tmp_path_factory):
 @pytest.fixture(scope="session")
 def stock_checkpoint(corpus):
     """A model that has learnt the toy pair in the stock trainer, with its default attention."""
-    toy.stock_train.train(toy.parse_options(corpus, train_steps=400))
+    launch.train(toy.training_arguments(corpus, train_steps=400))
     return corpus / "model_step_400.pt"
 
 

@@ -17,6 +17,7 @@ from tests.inference import toy
 
 LINES = toy.sentences(40, seed=5)
 RECURRENT = {"encoder_type": "brnn", "decoder_type": "rnn", "position_encoding": False}
+CONVOLUTIONAL = {"encoder_type": "cnn", "decoder_type": "cnn", "param_init": 0.1}  # Glorot leaves some unset
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
@@ -52,11 +53,15 @@ def test_output_does_not_depend_on_the_batch(any_model, beam_size):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, RECURRENT, {"encoder_type": "cnn", "decoder_type": "cnn"}, {"self_attn_type": "average"}],
+    [{}, RECURRENT, CONVOLUTIONAL, {"self_attn_type": "average"}],
     ids=["transformer", "rnn", "cnn", "average-attention"],
 )
 def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(corpus, tmp_path, options):
-    path = toy.saved(toy.untrained_checkpoint(corpus, ends=False, **options), tmp_path / "model.pt")
+    checkpoint = toy.untrained_checkpoint(corpus, ends=False, **options)
+    for name, weight in checkpoint["model"].items():
+        if name.endswith("_avg"):  # a convolution's running averages, as long training would leave them
+            weight.copy_(checkpoint["model"][name.removesuffix("_avg")])
+    path = toy.saved(checkpoint, tmp_path / "model.pt")
     lines = ["dog", "the red dog", "the big red dog runs on the meadow"]
     translator = load(path, beam_size=2)
     together = [found[0] for found in translator.translate_n_best(lines)]

@@ -7,7 +7,6 @@ import pytest
 import sentencepiece
 import torch
 import yaml
-from onmt.bin import train as stock_train
 from onmt.bin import translate as stock_translate
 from onmt.inputters.inputter import vocabs_to_dict
 from onmt.model_builder import build_model
@@ -17,6 +16,7 @@ from typer.testing import CliRunner
 
 from onmt_npmi.checkpoints.format import allow_host_options
 from onmt_npmi.cli.main import app
+from onmt_npmi.host import launch
 
 WORDS = {
     **{"the": "der", "dog": "Hund", "cat": "Katze", "runs": "läuft", "sleeps": "schläft"},
@@ -51,7 +51,8 @@ def write_corpus(folder):
     write_lines(folder / "vocab", [f"{pieces.id_to_piece(i)}\t1" for i in range(3, len(pieces))])
 
 
-def parse_options(folder, corpus=None, **changes):
+def training_arguments(folder, corpus=None, **changes):
+    """They set no `objective`, so the stock trainer runs."""
     config = {
         "data": {"train": {"path_src": str(folder / "en"), "path_tgt": str(folder / "de"), **(corpus or {})}},
         "transforms": ["sentencepiece", "filtertoolong"],
@@ -68,12 +69,12 @@ def parse_options(folder, corpus=None, **changes):
     }
     config = {key: value for key, value in config.items() if value != []}  # the host rejects an empty list
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
-    return stock_train._get_parser().parse_args(["-config", str(folder / "config.yaml")])
+    return ["-config", str(folder / "config.yaml")]
 
 
 def training_options(folder, corpus=None, **changes):
     """The options as the trainer holds them: validated, with `data` parsed."""
-    opt = parse_options(folder, corpus, **changes)
+    opt = launch.parse(training_arguments(folder, corpus, **changes))
     ArgumentParser.update_model_opts(opt)
     ArgumentParser.validate_prepare_opts(opt)
     return opt
@@ -81,7 +82,7 @@ def training_options(folder, corpus=None, **changes):
 
 def untrained_checkpoint(folder, corpus=None, *, seed=1, ends=True, **changes):
     """Random weights in the stock format. Unless it `ends`, the model never emits EOS."""
-    opt = parse_options(folder, corpus, **changes)
+    opt = launch.parse(training_arguments(folder, corpus, **changes))
     ArgumentParser.update_model_opts(opt)
     _, vocabs, _ = _init_train(opt)
     torch.manual_seed(seed)
