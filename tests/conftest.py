@@ -34,3 +34,17 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("needs the public data: set ONMT_NPMI_DATA (see docs/development.md)")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    from tests.tiny import Tiny
+
+    return Tiny(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny, tmp_path_factory):
+    """An NPMI run with validated checkpoints at steps 20, 40 and 60. Do not change its files."""
+    steps = {"train_steps": 60, "valid_steps": 20, "save_checkpoint_steps": 20}
+    return tiny.train(tmp_path_factory.mktemp("tiny_run"), valid_metrics=["BLEU"], **steps)

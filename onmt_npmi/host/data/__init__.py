@@ -1,0 +1,1 @@
+"""From lines to batches: corpus -> buckets -> stream -> blocks -> batch."""

@@ -1,0 +1,35 @@
+"""Calls `rebind.install` once `onmt` has been imported.
+
+`onmt_npmi.pth` imports this module in every Python process of the environment, so it imports
+nothing that the interpreter has not already loaded.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+class _AfterHostImport:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        if name != "onmt":
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
+        if spec is None or spec.loader is None:
+            return None
+        load_host = spec.loader.exec_module
+
+        def load_and_rebind(module: "ModuleType") -> None:
+            load_host(module)
+            from onmt_npmi.host import rebind
+
+            rebind.install()
+
+        spec.loader.exec_module = load_and_rebind  # type: ignore[method-assign]
+        return spec
+
+
+sys.meta_path.insert(0, _AfterHostImport())

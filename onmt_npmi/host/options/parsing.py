@@ -1,0 +1,135 @@
+"""Adds our keys to the host's training parser, and checks the keys that it would drop in silence."""
+
+import argparse
+import difflib
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from onmt import opts
+from onmt.utils.logging import logger
+from onmt.utils.parse import ArgumentParser
+
+from onmt_npmi.errors import UserError, exit_on_user_error
+from onmt_npmi.host.options.keys import KEYS, objective_keys
+from onmt_npmi.objectives.registry import find_objective
+from onmt_npmi.text.config import describe_unknown_key, read_yaml
+from onmt_npmi.text.lines import read_lines
+
+_OUR_PREFIXES = ("weight_", "lm_", "bt_", "npmi", "cbmi", "objective")
+_FLAG = re.compile(r"--?([A-Za-z_][\w-]*)(?:=.*)?", re.DOTALL)
+
+Parsed = tuple[argparse.Namespace, list[str]]
+
+
+def extend_parser(parser: ArgumentParser) -> None:
+    _add_keys(parser, "onmt-npmi", KEYS)
+    model_dtype = parser._option_string_actions.get("-model_dtype")
+    if model_dtype:
+        model_dtype.choices = [*model_dtype.choices, "bf16"]
+    parser.parse_known_args = partial(_parse, parser, parser.parse_known_args)
+
+
+def option_names(add_options: Callable[[ArgumentParser], None]) -> set[str]:
+    parser = ArgumentParser()
+    add_options(parser)
+    return _names(parser)
+
+
+def _add_keys(parser: ArgumentParser, title: str, keys: Mapping[str, Mapping[str, Any]]) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in keys.items():
+        if f"-{name}" not in parser._option_string_actions:
+            group.add(f"-{name}", f"--{name}", **settings)
+
+
+def _names(parser: ArgumentParser) -> set[str]:
+    return {flag.lstrip("-") for flag in parser._option_string_actions}
+
+
+@cache
+def _other_commands_names() -> set[str]:
+    """One config often serves `onmt_build_vocab` and `onmt_translate` too."""
+    return option_names(opts.translate_opts) | option_names(
+        partial(opts.data_prepare_opts, build_vocab_only=True)
+    )
+
+
+def _parse(
+    parser: ArgumentParser,
+    parse: Callable[..., Parsed],
+    args: Sequence[str] | None = None,
+    *rest: Any,
+    **named: Any,
+) -> Parsed:
+    args = args.split() if isinstance(args, str) else list(sys.argv[1:] if args is None else args)
+    with exit_on_user_error():
+        path = _flag_value(args, "config")
+        config = _read_config(path)
+        given = {flag[1]: "the command line" for flag in map(_FLAG.fullmatch, args) if flag} | {
+            str(key): _locate(str(key), path) for key in config
+        }
+        objective = _flag_value(args, "objective") or config.get("objective")
+        if objective:
+            _add_keys(parser, "the objective", objective_keys(find_objective(str(objective)).options))
+            parser._ignore_unknown_config_file_keys = True  # or `model: x` would be read as a prefix
+        _check_keys(given, _names(parser) | _other_commands_names(), strict=bool(objective))
+
+        opt, unknown = parse(args, *rest, **named)
+        if objective:
+            if unknown:
+                raise UserError(f"onmt_train does not take the arguments {' '.join(unknown)}")
+            opt._given = sorted(given)
+        else:
+            _leave_to_host(opt)
+    return opt, unknown
+
+
+def _flag_value(args: Sequence[str], name: str) -> str | None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument(f"-{name}", f"--{name}", dest="value", nargs="?")
+    return parser.parse_known_args(args)[0].value
+
+
+def _read_config(path: str | None) -> dict[str, Any]:
+    try:
+        return read_yaml(Path(path)) if path else {}
+    except (UserError, OSError):
+        return {}  # the host reads the file next, and reports the fault in its own words
+
+
+def _locate(key: str, path: str | None) -> str:
+    numbers = (
+        n for n, line in enumerate(read_lines(str(path)), 1) if line.partition(":")[0].strip("'\" ") == key
+    )
+    return f"{path}:{next(numbers, 1)}"
+
+
+def _check_keys(given: Mapping[str, str], known: Collection[str], *, strict: bool) -> None:
+    for key, where in given.items():
+        if key not in known:
+            message = f"{where}: {describe_unknown_key(key, known)}"
+            if strict or _looks_like_ours(key, known):
+                raise UserError(message)
+            logger.warning(message)
+    if not strict:
+        for key in (key for key in given if key in KEYS):
+            need = "a value" if key == "objective" else "`objective` (such as npmi, or ce for the plain loss)"
+            raise UserError(f"{given[key]}: '{key}' needs {need}; without it the stock trainer would run")
+
+
+def _looks_like_ours(key: str, known: Collection[str]) -> bool:
+    key = key.lower()
+    nearest = difflib.get_close_matches(key, known, n=1, cutoff=0.75)
+    # `weight_decay` is a common key of other trainers.
+    return (key.startswith(_OUR_PREFIXES) and key != "weight_decay") or any(name in KEYS for name in nearest)
+
+
+def _leave_to_host(opt: argparse.Namespace) -> None:
+    if getattr(opt, "model_dtype", None) == "bf16":
+        raise UserError("model_dtype bf16 needs `objective` (such as npmi, or ce for the plain loss)")
+    for key in KEYS:
+        vars(opt).pop(key, None)  # a stock run's checkpoints stay as they were

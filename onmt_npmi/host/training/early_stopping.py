@@ -1,0 +1,36 @@
+"""The host's patience rule, worked out from the run's history, so that a resume cannot lose it."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+# Name in `early_stopping_criteria` -> its figure, and the sign that makes higher better.
+CRITERIA = {"ppl": ("perplexity", -1), "accuracy": ("accuracy", 1), "bleu": ("bleu", 1)}
+DEFAULT_CRITERIA = ("ppl", "accuracy")
+
+
+def patience_left(
+    history: Sequence[dict[str, Any]], criteria: Sequence[str] | None, patience: int, finished_cycles: int
+) -> int:
+    """0 means stop. In the block regime each finished cycle is judged once, by its best figures."""
+    figures = [CRITERIA[name.lower()] for name in criteria or DEFAULT_CRITERIA]
+    judged = [
+        entry
+        for entry in history
+        if all(entry.get(figure) is not None for figure, _ in figures)
+        and (entry.get("cycle") is None or entry["cycle"] < finished_cycles)
+    ]
+    best = [-float("inf")] * len(figures)
+    worse = stalled = 0
+    for _, group in groupby(
+        judged, key=lambda entry: -entry["step"] if entry.get("cycle") is None else entry["cycle"]
+    ):
+        entries = list(group)
+        scores = [max(sign * entry[figure] for entry in entries) for figure, sign in figures]
+        if all(new > old for new, old in zip(scores, best, strict=True)):
+            best, worse, stalled = scores, 0, 0
+        elif all(new < old for new, old in zip(scores, best, strict=True)):
+            worse += 1
+        else:
+            stalled += 1
+    return max(patience - max(worse, stalled), 0)
