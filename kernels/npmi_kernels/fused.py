@@ -55,7 +55,9 @@ class FusedHead(torch.autograd.Function):
                 gradients = ctx.head.backward(layer, hidden, target, buffers, upstream)
             del buffers
             if d_logprob is not None and layer.smoothing:
-                gradients = _add_gold_minus_mean(gradients, layer, hidden, target, layer.smoothing * d_logprob)
+                gradients = _add_gold_minus_mean(
+                    gradients, layer, hidden, target, layer.smoothing * d_logprob
+                )
         return *gradients, None, None, None, None
 
 

@@ -70,4 +70,6 @@ def _compare(what: str, actual: Sequence[Tensor], expected: Sequence[Tensor], to
         ours, exact = ours.detach().cpu().double(), exact.detach().double()
         error, size = float((ours - exact).norm()), float(exact.norm())
         if not error <= tolerance * size:
-            raise ArithmeticError(f"{what} is off the reference by {error:.3g} in a result of norm {size:.3g}")
+            raise ArithmeticError(
+                f"{what} is off the reference by {error:.3g} in a result of norm {size:.3g}"
+            )

@@ -22,7 +22,8 @@ def triton_runs():
         """The interpreter truncates to bfloat16, which doubles the error; a GPU rounds to nearest."""
         if (source, result) != (triton.language.float32, triton.language.bfloat16):
             return convert(values, source, result, rounding)
-        return torch.from_numpy(np.array(values)).bfloat16().view(torch.int16).numpy().view(np.uint16)
+        bits = np.array(values).view(np.uint32)
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
 
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
         patch.setattr(interpreter, "_convert_float", convert_as_a_gpu_does)

@@ -70,7 +70,9 @@ class HeadProblem:
 
     def exact(self):
         bias = None if self.bias is None else self.bias.double()
-        return self.but(hidden=self.hidden.double(), weight=self.weight.double(), bias=bias).solve("reference")
+        return self.but(hidden=self.hidden.double(), weight=self.weight.double(), bias=bias).solve(
+            "reference"
+        )
 
 
 def head_problem(tokens=21, vocabulary=203, size=32, dtype=torch.float32, seed=0):

@@ -89,7 +89,9 @@ def test_every_launch_is_guarded_by_its_tensors_device(triton_runs, dtype, monke
         guards.pop()
 
     monkeypatch.setattr(torch.cuda, "device_of", guard)
-    monkeypatch.setattr(KernelInterface, "__getitem__", lambda *args: launches.append([*guards]) or start(*args))
+    monkeypatch.setattr(
+        KernelInterface, "__getitem__", lambda *args: launches.append([*guards]) or start(*args)
+    )
     head_problem(dtype=dtype).solve("triton")
     assert len(launches) >= 2
     assert all(active == [DEVICE.type] for active in launches)

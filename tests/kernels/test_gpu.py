@@ -40,7 +40,9 @@ def test_the_head_reaches_the_last_row_past_32_bit_offsets(half):
     problem.target[-1] = 65_535
     problem.d_loss[:-4], problem.d_loss[-4:] = 0, 1
     ours = problem.solve("triton")
-    exact = problem.but(hidden=problem.hidden[-4:], target=problem.target[-4:], d_loss=problem.d_loss[-4:]).exact()
+    exact = problem.but(
+        hidden=problem.hidden[-4:], target=problem.target[-4:], d_loss=problem.d_loss[-4:]
+    ).exact()
     for name in exact.keys() - {"correct"}:
         assert (ours[name][-len(exact[name]) :] - exact[name]).norm() < 0.02 * exact[name].norm(), name
 
@@ -78,7 +80,9 @@ def test_a_weighted_step_replays_as_a_cuda_graph(fast_backend, dtype):
             problem.hidden, weight, problem.bias, problem.target, label_smoothing=0.1, backend=fast_backend
         )
         tm, mask = scores.logprob.view(4, 6), problem.target.view(4, 6) != PAD
-        weights = npmi_weights_from_logprobs(tm, tm.flip(1), tm, mask, mask, c=c, backend=fast_backend).weights
+        weights = npmi_weights_from_logprobs(
+            tm, tm.flip(1), tm, mask, mask, c=c, backend=fast_backend
+        ).weights
         return torch.autograd.grad(scores.loss, weight, weights.flatten())[0]
 
     graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
@@ -98,4 +102,6 @@ def test_a_weighted_step_replays_as_a_cuda_graph(fast_backend, dtype):
 def test_tensors_on_another_device_than_the_current(dtype):
     problem = head_problem(dtype=dtype)
     moved = {name: value.to("cuda:1") for name, value in vars(problem).items() if torch.is_tensor(value)}
-    torch.testing.assert_close(problem.but(**moved).solve("triton"), problem.solve("triton"), check_device=False)
+    torch.testing.assert_close(
+        problem.but(**moved).solve("triton"), problem.solve("triton"), check_device=False
+    )

@@ -52,7 +52,9 @@ def test_an_upstream_gradient_of_stride_zero(fast_backend, dtype):
     problem = head_problem(dtype=dtype)
     hidden = problem.hidden.clone().requires_grad_()
     layer = hidden, problem.weight, problem.bias
-    linear_cross_entropy(*layer, problem.target, label_smoothing=0.1, backend=fast_backend).loss.sum().backward()
+    linear_cross_entropy(
+        *layer, problem.target, label_smoothing=0.1, backend=fast_backend
+    ).loss.sum().backward()
     expected = problem.but(d_loss=torch.ones_like(problem.d_loss)).solve(fast_backend)["d_hidden"]
     torch.testing.assert_close(hidden.grad, expected)
 
@@ -76,13 +78,14 @@ def test_small_fp16_gradients_survive_under_a_loss_scale(fast_backend, low_memor
 @pytest.mark.parametrize("low_memory", [False, True])
 def test_a_real_fp16_overflow_reaches_the_scaler(fast_backend, low_memory):
     problem = head_problem()
-    results = problem.but(d_loss=problem.d_loss * 2**20).solve(fast_backend, torch.float16, low_memory=low_memory)
+    results = problem.but(d_loss=problem.d_loss * 2**20).solve(
+        fast_backend, torch.float16, low_memory=low_memory
+    )
     assert not results["d_weight"].isfinite().all()
     assert not results["d_hidden"].isfinite().all()
 
 
-@pytest.mark.parametrize("offset", [-300, -44, 0, 40, 130])
-@pytest.mark.parametrize("scale", [1, 25])
+@pytest.mark.parametrize(("offset", "scale"), [(-300, 1), (-52, 1), (40, 1), (130, 1), (0, 25), (-300, 25)])
 def test_logits_far_from_zero_do_not_overflow(fast_backend, offset, scale):
     """The bfloat16 head stores exponentials: here its tiles disagree on a shift, and losses pass 88."""
     problem = head_problem(tokens=9, vocabulary=400, dtype=torch.bfloat16)

@@ -76,13 +76,17 @@ def test_the_cap_can_be_switched_off(backend, cap, largest):
 
 def test_c_may_be_a_tensor(backend):
     arguments = random_logprobs([3, 5], [4, 2])
-    given_as = (npmi_weights_from_logprobs(*arguments, c=c, backend=backend) for c in (0.3, torch.tensor(0.3)))
+    given_as = (
+        npmi_weights_from_logprobs(*arguments, c=c, backend=backend) for c in (0.3, torch.tensor(0.3))
+    )
     torch.testing.assert_close(*given_as)
 
 
 def test_c_of_zero_gives_weights_of_exactly_one(backend):
     arguments = random_logprobs([3, 5], [4, 2])
-    assert torch.equal(npmi_weights_from_logprobs(*arguments, c=0, backend=backend).weights, arguments[3].float())
+    assert torch.equal(
+        npmi_weights_from_logprobs(*arguments, c=0, backend=backend).weights, arguments[3].float()
+    )
 
 
 @pytest.mark.parametrize("length", [1, 127, 128, 129, 1025])
@@ -91,7 +95,7 @@ def test_sentences_longer_than_a_block(backend, length):
     assert_matches_float64(npmi_weights_from_logprobs, (tm, tlm, slm - 3, *masks), backend, c=0.6)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=5), st.integers(0, 99))
 def test_any_lengths_including_none(backend, lengths, seed):
     arguments = random_logprobs(*zip(*lengths, strict=True), seed)

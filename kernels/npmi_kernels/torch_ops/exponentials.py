@@ -13,7 +13,7 @@ from torch import Tensor
 
 from npmi_kernels.layer import Gradients, OutputLayer, Saved
 from npmi_kernels.results import TokenScores
-from npmi_kernels.torch_ops.rows import chunks, exponentiate_, token_scores
+from npmi_kernels.torch_ops.rows import chunks, exponentiate_, new_buffer, token_scores
 
 
 def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> tuple[TokenScores, Saved]:
@@ -21,10 +21,10 @@ def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> t
     real = target != layer.pad_id
     gold = target.where(real, 0)
     bias = weight.new_zeros(vocabulary) if layer.bias is None else layer.bias.float()
-    exponentials = hidden.new_empty(len(hidden), vocabulary)
+    exponentials = new_buffer(hidden, len(hidden), vocabulary)
     statistics = hidden.new_empty(3, len(hidden))
     for rows in chunks(hidden, vocabulary, at_least=256):
-        logits = torch.addmm(bias, hidden[rows], weight.T, out=exponentials[rows])
+        logits = torch.mm(hidden[rows], weight.T, out=exponentials[rows]).add_(bias)
         statistics[:, rows] = exponentiate_(logits, gold[rows])
     total = statistics[2]
     exponentials.scatter_add_(1, gold[:, None], (layer.smoothing - 1) * total[:, None])

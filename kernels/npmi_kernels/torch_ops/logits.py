@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from npmi_kernels.layer import Gradients, OutputLayer, Saved
 from npmi_kernels.results import TokenScores
-from npmi_kernels.torch_ops.rows import chunks, exponentiate_, token_scores
+from npmi_kernels.torch_ops.rows import chunks, exponentiate_, shifted_exp_, token_scores
 
 
 def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> tuple[TokenScores, Saved]:
@@ -31,7 +31,7 @@ def backward(layer: OutputLayer, hidden: Tensor, target: Tensor, saved: Saved, u
     real = target != layer.pad_id
     gold, upstream = target.where(real, 0)[:, None], upstream.where(real, 0)[:, None]
     for rows in chunks(logits, len(layer.weight)):
-        gradient = logits[rows].float().sub_(log_total[rows, None]).exp_()
+        gradient = shifted_exp_(logits[rows].float(), log_total[rows])
         gradient.sub_(layer.smoothing / len(layer.weight))
         gradient.scatter_add_(1, gold[rows], torch.full_like(upstream[rows], layer.smoothing - 1))
         logits[rows] = gradient.mul_(upstream[rows])

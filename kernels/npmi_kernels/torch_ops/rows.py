@@ -1,12 +1,23 @@
 """Softmax statistics of rows of logits, a chunk at a time."""
 
+import math
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from npmi_kernels.layer import OutputLayer, row_chunks
 from npmi_kernels.results import TokenScores
+
+BITS = math.log2(math.e)
+
+
+def new_buffer(like: Tensor, rows: int, width: int) -> Tensor:
+    """NumPy asks Linux for huge pages and torch does not: first touching 64 MB takes 4 ms in place of 40."""
+    if not like.is_cpu:
+        return like.new_empty(rows, width)
+    return torch.from_numpy(np.empty((rows, width * like.itemsize), np.uint8)).view(like.dtype)
 
 
 def chunks(matrix: Tensor, width: int, at_least: int = 1) -> Iterator[slice]:
@@ -14,11 +25,19 @@ def chunks(matrix: Tensor, width: int, at_least: int = 1) -> Iterator[slice]:
     return row_chunks(len(matrix), width, elements=2**20 if matrix.is_cpu else 2**24, at_least=at_least)
 
 
+def shifted_exp_(logits: Tensor, shift: Tensor) -> Tensor:
+    """Overwrite float32 logits [n, V] with exp(logit - shift), but no less than 2 ** -100.
+
+    On a CPU exp2 is the faster function, and results that underflow take many times longer.
+    """
+    return torch.add(-BITS * shift[:, None], logits, alpha=BITS, out=logits).clamp_(min=-100).exp2_()
+
+
 def exponentiate_(logits: Tensor, gold: Tensor) -> Tensor:
     """Overwrite float32 logits [n, V] with exp(logit - peak). Returns [3, n]: gold logit, peak, row sum."""
     gold_logit = logits.gather(1, gold[:, None])[:, 0]
     peak = logits.amax(1)
-    return torch.stack([gold_logit, peak, logits.sub_(peak[:, None]).exp_().sum(1)])
+    return torch.stack([gold_logit, peak, shifted_exp_(logits, peak).sum(1)])
 
 
 def token_scores(layer: OutputLayer, real: Tensor, statistics: Tensor, mean_logit: Tensor) -> TokenScores:

@@ -1,4 +1,4 @@
-"""Forward of the bfloat16 head: the first matrix product stores exponentials, and nothing passes over them again.
+"""Forward of the bfloat16 head: the first matrix product stores exponentials, so no softmax pass follows.
 
 Logits exist only as float32 accumulators, in bits (times log2 e). Each tile stores 2 ** (logit - shift) with
 its rows' peaks and sums. The shift is the multiple of 128 nearest to the tile's peak. That is 0 for peaks
@@ -8,6 +8,9 @@ they do not, the second kernel rescales that row by exact powers of two. No logi
 The second kernel also prepares the buffer E for `exponentials_backward`: with s the row sum and e the
 smoothing, it subtracts (1 - e) * s from the gold entry, and writes s in the spare column V.
 """
+
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
 
 import math
 import os
@@ -82,7 +85,7 @@ def project_kernel(
 
 @triton.jit
 def _merge_tiles(peaks, totals, rows, tokens, tiles_across, ROWS: tl.constexpr, TILES: tl.constexpr):
-    """Each row's peak, its sum under the shift of that peak, and whether any of its tiles had another shift."""
+    """Each row's peak, its sum under the shift of that peak, and whether any tile had another shift."""
     peak = tl.full([ROWS], -1e30, tl.float32)
     lowest = tl.full([ROWS], 1e30, tl.float32)
     total = tl.zeros([ROWS], tl.float32)
@@ -155,7 +158,9 @@ def score_tiles_kernel(
     if KEEP:
         row_starts = exponentials + rows * width
         if tl.max((uneven & real).to(tl.int32), 0) > 0:
-            _rescale(row_starts, peaks, rows, uneven & real, _shift(peak), tokens, width, tiles_across, COLUMNS)
+            _rescale(
+                row_starts, peaks, rows, uneven & real, _shift(peak), tokens, width, tiles_across, COLUMNS
+            )
         tl.debug_barrier()  # other threads may have just rescaled the entries written below
         tl.store(row_starts + gold, tl.math.exp2(gold_bits) - (1 - smoothing) * total, mask=known)
         tl.store(row_starts + vocabulary, total, mask=inside)
@@ -168,7 +173,14 @@ def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> t
     tiles_across = blocks(vocabulary, PROJECT["COLUMNS"])
     exponentials = hidden.new_empty(tokens if keep else 1, width)
     peaks, totals = (hidden.new_empty(tiles_across, tokens, dtype=torch.float32) for _ in range(2))
-    operands = hidden, layer.weight, layer.weight if layer.bias is None else layer.bias, exponentials, peaks, totals
+    operands = (
+        hidden,
+        layer.weight,
+        layer.weight if layer.bias is None else layer.bias,
+        exponentials,
+        peaks,
+        totals,
+    )
     constants = {"SIZE": size, "BIASED": layer.bias is not None, "KEEP": keep}
     launch(
         project_kernel, (blocks(tokens, PROJECT["ROWS"]) * tiles_across,),

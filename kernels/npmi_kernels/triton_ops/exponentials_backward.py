@@ -7,6 +7,9 @@ The column of ones brings the bias's gradient out of the same product. Row V of 
 because column V of E holds s. The kernels here touch only thin matrices.
 """
 
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
+
 import torch
 import triton
 import triton.language as tl
@@ -24,7 +27,7 @@ def weigh_rows_kernel(
     hidden, scaled_hidden, d_hidden, mean_weight, target, row_totals, upstream, tokens, pad_id, smoothing,
     SIZE: tl.constexpr, WIDE: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
-    """Finish `d_hidden`, which holds E @ weight, and write (w / s) * [hidden, 1] to `scaled_hidden` [N, WIDE]."""
+    """Finish `d_hidden`, which holds E @ weight; write (w / s) * [hidden, 1] to `scaled_hidden`."""
     rows = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     depth = tl.program_id(1) * DEPTH + tl.arange(0, DEPTH)[None, :]
     real = (rows < tokens) & (tl.load(target + rows, mask=rows < tokens, other=0) != pad_id)
@@ -57,7 +60,9 @@ def split_product_kernel(
     if WIDE > SIZE:  # noqa: SIM102 (settled at compile time, the next one at run time)
         if tl.program_id(1) == 0:
             sums = tl.load(product + rows * WIDE + SIZE, mask=rows < vocabulary, other=0).to(tl.float32)
-            tl.store(d_bias + rows, sums - uniform * tl.load(last + SIZE).to(tl.float32), mask=rows < vocabulary)
+            tl.store(
+                d_bias + rows, sums - uniform * tl.load(last + SIZE).to(tl.float32), mask=rows < vocabulary
+            )
 
 
 def backward(layer: OutputLayer, hidden: Tensor, target: Tensor, saved: Saved, upstream: Tensor) -> Gradients:

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *arguments: Any, **constants: Any) -> None:
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
     """Run `kernel` on the device of its first argument; Triton by itself would take the current device."""
-    with torch.cuda.device_of(first):
-        kernel[grid](first, *arguments, **constants)
+    with torch.cuda.device_of(arguments[0]):
+        kernel[grid](*arguments, **constants)
 
 
 def blocks(size: int, block: int) -> int:

@@ -4,6 +4,9 @@ With smoothing e and upstream weights w, that gradient is w * (softmax - (1 - e)
 rounded only after w, and so the loss scale, has been applied. cuBLAS does the three matrix products.
 """
 
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
+
 import torch
 import triton
 import triton.language as tl
@@ -71,7 +74,9 @@ def logit_gradients_kernel(
 
 def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> tuple[TokenScores, Saved]:
     weight = pad_vocabulary(layer.weight)
-    logits = functional.linear(hidden, weight, None if layer.bias is None else pad_vocabulary(layer.bias.to(weight)))
+    logits = functional.linear(
+        hidden, weight, None if layer.bias is None else pad_vocabulary(layer.bias.to(weight))
+    )
     logprob, loss, log_totals = (torch.empty_like(target, dtype=torch.float32) for _ in range(3))
     correct = torch.empty_like(target, dtype=torch.bool)
     launch(

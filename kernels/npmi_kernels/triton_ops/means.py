@@ -1,5 +1,8 @@
 """The mean row of the output layer, which is all that label smoothing needs to know of it."""
 
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
+
 import torch
 import triton
 import triton.language as tl

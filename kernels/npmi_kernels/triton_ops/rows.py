@@ -1,5 +1,8 @@
 """One pass over a row of logits, and the gold log-probabilities that come from it."""
 
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
+
 import torch
 import triton
 import triton.language as tl
@@ -56,7 +59,9 @@ def scan_row(logits, start, step, vocabulary, CONTIGUOUS: tl.constexpr, BLOCK: t
 @triton.jit
 def load_gold(row, step, gold, vocabulary):
     """An id outside the vocabulary gives NaN, never a read out of bounds."""
-    return tl.load(row + gold * step, mask=(gold >= 0) & (gold < vocabulary), other=float("nan")).to(tl.float32)
+    return tl.load(row + gold * step, mask=(gold >= 0) & (gold < vocabulary), other=float("nan")).to(
+        tl.float32
+    )
 
 
 @triton.jit(do_not_specialize=[3, 4, 5, 6])

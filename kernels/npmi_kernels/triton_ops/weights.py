@@ -4,6 +4,9 @@
 torch does; Triton's `minimum` and `maximum` would hide it.
 """
 
+# Triton would read annotations on a kernel as the types to compile it for.
+# mypy: allow-untyped-defs
+
 from collections.abc import Collection
 
 import torch
@@ -113,7 +116,9 @@ def batch_weights_kernel(
             scores = tl.load(sentence_npmi + tokens // length, mask=inside, other=0)
             product *= _relative(scores, sentence_sums, sentence_counts, TINY)
         real = tl.load(target_mask + tokens, mask=inside, other=0) != 0
-        tl.store(weights + tokens, tl.where(real, 1 - share + share * _at_most(product, cap), 0.0), mask=inside)
+        tl.store(
+            weights + tokens, tl.where(real, 1 - share + share * _at_most(product, cap), 0.0), mask=inside
+        )
 
 
 def weights_from_logprobs(
@@ -127,7 +132,9 @@ def weights_from_logprobs(
     levels: Collection[str],
 ) -> NpmiWeights:
     sentences, length = tm.shape
-    tm, tlm, slm, target_mask, source_mask = (x.contiguous() for x in (tm, tlm, slm, target_mask, source_mask))
+    tm, tlm, slm, target_mask, source_mask = (
+        x.contiguous() for x in (tm, tlm, slm, target_mask, source_mask)
+    )
     token_npmi = torch.empty_like(tm, dtype=torch.float32)
     weights, guarded = torch.empty_like(token_npmi), torch.empty_like(target_mask)
     sentence_npmi, tallies = token_npmi.new_empty(sentences), token_npmi.new_empty(sentences, 2)
