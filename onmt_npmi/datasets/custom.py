@@ -65,7 +65,7 @@ def _hold_out(files: Files, count: int, encoding: str) -> dict[int, Pair]:
     wanted = min(MOST_HELD_OUT, max(1, count // 20))
     chance = random.Random(1)
     usable = ((index, pair) for index, pair in enumerate(_pairs(files, encoding)) if not is_blank(pair))
-    candidates = heapq.nsmallest(10 * wanted, usable, key=lambda _: chance.random())
+    candidates = heapq.nsmallest(10 * MOST_HELD_OUT, usable, key=lambda _: chance.random())
     if len(candidates) < 2:
         raise UserError(
             f"{files[0]} and {files[1]} have {len(candidates)} pairs with text on both sides: "

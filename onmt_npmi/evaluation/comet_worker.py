@@ -32,9 +32,9 @@ def stage(task: str) -> Iterator[None]:
 def score(request: dict[str, Any]) -> dict[str, Any]:
     remedy = "install 'unbabel-comet' and 'setuptools<81' there, or name another with --comet-python"
     with stage(f"import COMET in {sys.executable} ({remedy})"):
-        import torch
         from comet import load_from_checkpoint
-        from huggingface_hub import snapshot_download
+    import torch
+    from huggingface_hub import snapshot_download
 
     checkpoint = request.get("checkpoint")
     if not checkpoint:
