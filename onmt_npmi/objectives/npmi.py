@@ -1,12 +1,19 @@
 """Weights from normalised pointwise mutual information. The formulas are in `npmi_kernels`."""
 
 from npmi_kernels import npmi_weights_from_logprobs
-from onmt_npmi.objectives.base import Objective, ScoredBatch, Weighting
+from onmt_npmi.objectives.base import Objective, ScoredBatch, Settings, Weighting
+from onmt_npmi.objectives.quality import Quality
 
 
 class Npmi(Objective):
     language_models = ("source", "target")
     default_schedule = "exponential"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        # No weight depends on it: it gathers the statistics that `onmt-npmi score` judges pairs against.
+        tokens = settings.source_tokens, settings.target_tokens
+        self.quality = Quality(*tokens) if all(tokens) else None
 
     def forward(self, batch: ScoredBatch) -> Weighting:
         scores = npmi_weights_from_logprobs(
@@ -20,4 +27,6 @@ class Npmi(Objective):
             levels=self.settings.levels,
             backend=self.settings.backend,
         )
+        if self.quality:
+            self.quality.observe(batch, scores.sentence_npmi)
         return Weighting(weights=scores.weights, sentence_npmi=scores.sentence_npmi, guarded=scores.guarded)

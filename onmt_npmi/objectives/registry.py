@@ -11,13 +11,17 @@ from onmt_npmi.objectives.cross_entropy import CrossEntropy
 from onmt_npmi.objectives.frequency import Frequency
 from onmt_npmi.objectives.margin import Margin
 from onmt_npmi.objectives.npmi import Npmi
+from onmt_npmi.objectives.robust import Robust
+from onmt_npmi.objectives.truncation import Truncation
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "ce": CrossEntropy,
     "npmi": Npmi,
+    "robust": Robust,
     "cbmi": Cbmi,
     "frequency": Frequency,
     "margin": Margin,
+    "truncation": Truncation,
 }
 
 
