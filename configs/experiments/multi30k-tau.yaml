@@ -1,0 +1,21 @@
+# The choice of weight_tau on Multi30k German to English. It never looks at the test set.
+#   onmt-npmi prepare multi30k --out data/multi30k
+#   onmt-npmi experiment configs/experiments/multi30k-tau.yaml
+
+config: configs/multi30k.yaml
+out: runs/experiments/multi30k
+seeds: [1]
+average: {best: 5}
+engine: ctranslate2
+decoding: {beam_size: 5, length_penalty: 1.0}
+evaluation: {metrics: [bleu, chrf]}
+
+variants:
+  ce:
+    settings: {objective: ce}
+  tau 46:
+    settings: {objective: npmi, weight_tau: 46}  # c ends at 0.25
+  tau 30:
+    settings: {objective: npmi, weight_tau: 30}  # c ends at 0.34
+  tau 15:
+    settings: {objective: npmi, weight_tau: 15}  # c ends at 0.49

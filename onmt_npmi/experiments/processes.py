@@ -1,0 +1,71 @@
+"""Each step has a process of its own, forked from a server that has done the slow imports once."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing.context import ForkServerContext
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+from onmt_npmi.errors import exit_on_user_error
+from onmt_npmi.experiments.steps import LOG, Step
+
+Result = TypeVar("Result")
+
+_SLOW_IMPORTS = (
+    *("onmt_npmi.host.launch", "onmt_npmi.host.ctranslate2_engine", "onmt_npmi.checkpoints.to_ctranslate2"),
+    "torch._dynamo",  # which torch's optimisers import at their first use
+)
+_TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_USE_AGENT_STORE")
+
+
+@cache
+def _context() -> ForkServerContext:
+    # Without this, an import that asks whether there is a GPU would make CUDA unusable in every fork.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    context = multiprocessing.get_context("forkserver")
+    ours = [name for name in sys.modules if name.startswith("onmt_npmi.") and "__main__" not in name]
+    context.set_forkserver_preload([*ours, *_SLOW_IMPORTS])
+    return context
+
+
+def ask(question: Callable[[], Result]) -> Result:
+    """Call a function where torch is already imported, so that the scheduler never has to import it."""
+    with ProcessPoolExecutor(1, _context()) as pool:
+        return pool.submit(question).result()
+
+
+def start(step: Step, *, gpus: tuple[str, ...], threads: int) -> BaseProcess:
+    process = _context().Process(target=_work, args=(step, gpus, threads))
+    process.start()
+    return process
+
+
+def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
+    import torch
+
+    os.setpgrp()  # Ctrl-C then reaches the scheduler alone, which passes it on once
+    threading.Thread(
+        target=_end_with_scheduler, args=(multiprocessing.parent_process(),), daemon=True
+    ).start()
+    multiprocessing.set_start_method(None, force=True)  # the trainer's workers need no server of their own
+    for name in _TORCHRUN_VARIABLES:
+        os.environ.pop(name, None)
+    os.environ.update(CUDA_VISIBLE_DEVICES=",".join(gpus), OMP_NUM_THREADS=str(threads))
+    torch.set_num_threads(threads)
+    with (step.folder / LOG).open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    with exit_on_user_error():
+        step.action(step.folder, **step.arguments, **(step.tuning or {}))
+
+
+def _end_with_scheduler(scheduler: Any) -> None:
+    """A killed scheduler's locks are free, so its steps must not go on writing."""
+    scheduler.join()
+    os.killpg(0, signal.SIGKILL)
