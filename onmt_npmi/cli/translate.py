@@ -1,9 +1,10 @@
 """`onmt-npmi translate`."""
 
 import logging
+import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -14,6 +15,7 @@ from onmt_npmi.cli.options import Device, Encoding
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.scoring.corpus import require_output
 from onmt_npmi.text.lines import STANDARD_INPUT, count_lines, read_lines
 
 logger = logging.getLogger(__name__)
@@ -38,29 +40,51 @@ def command(
     max_source_tokens: Annotated[
         int, typer.Option(min=1, help="Translate a longer line in parts.")
     ] = Decoding.max_source_tokens,
+    scores: Annotated[
+        Path | None, typer.Option(help="Also write each output's NPMI here, as `onmt-npmi score` would.")
+    ] = None,
+    rerank: Annotated[
+        float, typer.Option(min=0, help="Choose from the beam by its score + this weight * NPMI.")
+    ] = 0.0,
     device: Device = "auto",
     encoding: Encoding = "utf-8",
 ) -> None:
     """Translate raw text, one line for each line."""
+    if not math.isfinite(rerank) or (rerank and beam_size == 1):
+        raise UserError("--rerank takes a finite weight, and needs a --beam-size above 1 to choose from")
     decoding = Decoding(
         beam_size=beam_size,
+        n_best=beam_size if rerank else 1,
         length_penalty=length_penalty,
         batch_size=1 if src == _STREAM and sys.stdin.isatty() else batch_size,
         max_length_ratio=max_length_ratio,
         max_source_tokens=max_source_tokens,
     )
     source = Path("/dev/stdin") if src == _STREAM else src  # the shell may have put a file there
-    _check_output(out, inputs=[source, *(model.iterdir() if model.is_dir() else [model])])
+    inputs = [source, *(model.iterdir() if model.is_dir() else [model])]
+    _check_output(out, inputs)
+    if scores:
+        require_output(scores, inputs)
+        if scores.resolve() == out.resolve():
+            raise UserError(f"{out}: --scores and --out must be two files")
     # A pipe can be read only once. A file is checked whole first, so that a bad line costs no work.
     total = None if _is_stream(src) else count_lines(src, encoding)
 
     from onmt_npmi.host.translator import Translator
+    from onmt_npmi.scoring.reranking import best_translations
+    from onmt_npmi.scoring.scorer import PairScorer
 
+    scorer = PairScorer.load(model, device) if scores or rerank else None
     translator = Translator.load(model, decoding, device)
     on_screen = out == _STREAM and sys.stdout.isatty()
     bar = tqdm(desc="Translating", total=total, unit=" lines", delay=1, mininterval=1, disable=on_screen)
-    with bar, _open_output(out) as file:
-        for translation in translator.translate(read_lines(src, encoding), bar.update):
+    lines = read_lines(src, encoding)
+    with bar, _open_output(out) as file, atomic_write(scores) if scores else nullcontext() as table:
+        if scorer:
+            translations = best_translations(translator, scorer, lines, rerank, table, bar.update)
+        else:
+            translations = translator.translate(lines, bar.update)
+        for translation in translations:
             file.write(f"{translation}\n".encode())
             file.flush()
     if translator.split_lines:

@@ -1,0 +1,39 @@
+"""`onmt-npmi report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onmt_npmi.cli.options import Device, Encoding
+from onmt_npmi.cli.score import Column, Scores, ScoresEncoding, Source, Target
+from onmt_npmi.scoring.corpus import Corpus, ScoredCorpus, require_output
+
+
+def command(
+    scores: Scores,
+    src: Source,
+    tgt: Target,
+    out: Annotated[Path, typer.Option(help="The HTML page to write.")],
+    model: Annotated[
+        Path | None, typer.Option(help="The checkpoint that scored them, to colour the examples' tokens.")
+    ] = None,
+    by: Column = "quality",
+    device: Device = "auto",
+    encoding: Encoding = "utf-8",
+    scores_encoding: ScoresEncoding = "utf-8",
+) -> None:
+    """Write one page on a scored corpus: its distribution, what each cut keeps, and examples."""
+    require_output(out, [scores, src, tgt, *([model] if model else [])])
+    corpus = Corpus.open(src, tgt, encoding)
+    scored = ScoredCorpus(corpus=corpus, table=scores, column=by.lower(), table_encoding=scores_encoding)
+
+    from onmt_npmi.scoring.report import write_report
+
+    rescore = None
+    if model:
+        from onmt_npmi.scoring.scorer import PairScorer, Scoring
+
+        rescore = PairScorer.load(model, device, Scoring(tokens=True)).score
+    write_report(scored, out, rescore)
+    typer.echo(f"Wrote {out}")

@@ -1,0 +1,137 @@
+"""The whole tool on a synthetic corpus: prepare, train, translate, score, report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.datasets.demo import generate_demo_corpus
+from onmt_npmi.datasets.prepare import prepare_corpus
+from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.evaluate import evaluate
+from onmt_npmi.evaluation.settings import EvaluationSettings
+from onmt_npmi.files import atomic_write
+from onmt_npmi.host.launch import train
+from onmt_npmi.host.translator import Translator
+from onmt_npmi.scoring.corpus import Corpus, ScoredCorpus
+from onmt_npmi.scoring.report import write_report
+from onmt_npmi.scoring.scorer import Scoring
+from onmt_npmi.scoring.scoring_run import score_corpus
+from onmt_npmi.scoring.table import Row
+from onmt_npmi.text.lines import read_lines
+from onmt_npmi.text.testsets import read_test_set
+
+MARKER = ".onmt-npmi-demo"
+
+_SYNTHETIC = "This corpus is synthetic: a small grammar made it, and real text is far harder."
+_SHOWN_PAIRS = 4
+_VOCAB_SIZE = 500  # enough for whole words
+_WIDTH = 64
+_SETTINGS = {
+    "objective": "npmi",
+    **{
+        "enc_layers": 1,
+        "dec_layers": 1,
+        "hidden_size": _WIDTH,
+        "word_vec_size": _WIDTH,
+        "transformer_ff": 128,
+    },
+    **{"heads": 4, "dropout": [0.0], "batch_size": 800, "num_workers": 0, "report_every": 50},
+    # On the CPU, so that the demo is the same on every machine.
+    **{"world_size": 1, "gpu_ranks": []},
+}
+_PEAK_RATE = 5e-3
+
+Say = Callable[[str], object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoResult:
+    bleu: float
+    misaligned: int
+    found: int  # of them, among as many pairs with the lowest NPMI
+    page: Path
+
+
+def run_demo(out: Path, say: Say = print, *, pairs: int = 4_000, steps: int = 400) -> DemoResult:
+    _claim(out)
+    demo = generate_demo_corpus(train=pairs)
+    say(f"1. Generating {pairs:,} German-English pairs, {len(demo.misaligned):,} misaligned on purpose.")
+    say(f"   {_SYNTHETIC}")
+    once = {"valid_steps": steps, "save_checkpoint_steps": steps}
+    prepared = prepare_corpus(
+        demo.splits,
+        out,
+        languages=("de", "en"),
+        vocab_size=_VOCAB_SIZE,
+        steps=steps,
+        settings=_SETTINGS | _schedules(steps) | once,
+        overwrite=True,
+    )
+
+    say(f"\n2. Training with NPMI weights, for {steps} steps: onmt_train -config {prepared.config}")
+    model = Run(out / "run" / "model").checkpoint_path(steps)
+    model.unlink(missing_ok=True)  # the last demo's, which training would set aside
+    train(["-config", str(prepared.config)])
+
+    say("\n3. Translating unseen sentences.")
+    bleu = _translate(model, out, say)
+
+    say("\n4. Scoring the training pairs. The models were never told which are misaligned.")
+    corpus, table = Corpus.open(out / "train.de", out / "train.en"), out / "scores.tsv"
+    score_corpus(model, corpus, table, Scoring(tokens=True), device="cpu", restart=True)
+    scored = ScoredCorpus(corpus=corpus, table=table, column="npmi")
+    ranked = sorted(scored.pairs(), key=lambda pair: pair[0].score)
+    _show("most", ranked[: -_SHOWN_PAIRS - 1 : -1], demo.misaligned, say)
+    _show("least", ranked[:_SHOWN_PAIRS], demo.misaligned, say)
+    misaligned = len(demo.misaligned)
+    found = sum(row.line in demo.misaligned for row, _, _ in ranked[:misaligned])
+    say(f"\n   Of the {misaligned:,} pairs with the lowest NPMI, {found:,} are the misaligned ones.")
+
+    page = out / "report.html"
+    write_report(scored, page, note=_SYNTHETIC)
+    say(f"\n5. Open the report in a browser: {page}")
+    return DemoResult(bleu=bleu, misaligned=misaligned, found=found, page=page)
+
+
+def _claim(out: Path) -> None:
+    if out.exists() and not (out / MARKER).is_file() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out}: exists, and is not a demo's folder; name a new one with --out")
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MARKER).write_text(
+        "`onmt-npmi demo` may replace its own files in this folder.\n", encoding="utf-8"
+    )
+
+
+def _schedules(steps: int) -> dict[str, float]:
+    """The demo's own, so that tuning a recipe for real text does not change it."""
+    warmup = max(steps // 4, 1)
+    return {
+        "warmup_steps": warmup,
+        "learning_rate": round(_PEAK_RATE * (_WIDTH * warmup) ** 0.5, 5),
+        "weight_c0": 0.6,
+        "weight_r": 0.99,
+        "weight_tau": steps / 62.5,  # c ends at 0.28
+    }
+
+
+def _translate(model: Path, out: Path, say: Say) -> float:
+    sources = list(read_lines(out / "test.de"))
+    translations = list(Translator.load(model, device="cpu").translate(sources))
+    with atomic_write(out / "test.hyp.en") as file:
+        file.writelines(f"{line}\n" for line in translations)
+    for source, translation in zip(sources[:2], translations, strict=False):
+        say(f"   {source}\n     -> {translation}")
+    test_set = read_test_set(src=out / "test.de", refs=[out / "test.en"])
+    result = evaluate(test_set, {"demo": translations}, EvaluationSettings(metrics=["bleu"], resamples=1))
+    bleu = result.scores["demo"]["bleu"].value
+    say(f"   BLEU: {bleu:.1f} on {len(sources)} synthetic sentences")
+    return bleu
+
+
+def _show(end: str, pairs: list[tuple[Row, str, str]], misaligned: frozenset[int], say: Say) -> None:
+    say(f"\n   The pairs that NPMI trusts {end}:")
+    for row, source, target in pairs:
+        say(
+            f"   {row.score:5.2f}  {source}\n          {target}" + "  (misaligned)" * (row.line in misaligned)
+        )

@@ -1,0 +1,80 @@
+"""A table while it is being written: the folder `NAME.unfinished`, from which a killed run goes on."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import write_json
+
+STATE_VERSION = 1
+
+Identity = dict[str, object]  # all that the rows depend on, by the name that a user would give it
+
+
+class UnfinishedTable:
+    def __init__(self, folder: Path, identity: Identity) -> None:
+        self.folder, self.identity = folder, identity
+        self.rows_path, self.state_path = folder / "rows.tsv", folder / "state.json"
+        self.rows = 0
+
+    def start(self, header: str) -> None:
+        self.state_path.unlink(missing_ok=True)
+        self.rows_path.write_bytes(header.encode())
+
+    def resume(self) -> None:
+        """Drop whatever was written after the last saved state."""
+        advice = "or add --restart to discard it"
+        try:
+            state = json.loads(self.state_path.read_text(encoding="utf-8"))
+            whole = state["version"] == STATE_VERSION and self.rows_path.stat().st_size >= state["bytes"]
+        except (ValueError, LookupError, FileNotFoundError):
+            whole = False
+        if not whole:
+            raise UserError(
+                f"{self.folder}: is damaged, or from a newer onmt-npmi; choose another --out, {advice}"
+            )
+        if changed := [name for name, value in self.identity.items() if state["identity"].get(name) != value]:
+            raise UserError(
+                f"{self.folder}: holds {state['rows']:,} rows of a run with another {' and '.join(changed)}; "
+                f"give the same to go on, {advice}"
+            )
+        os.truncate(self.rows_path, state["bytes"])
+        self.rows = state["rows"]
+
+    def append(self, rows: list[str]) -> None:
+        with self.rows_path.open("ab") as file:
+            file.write("".join(rows).encode())
+            file.flush()
+            os.fsync(file.fileno())
+            size = file.tell()
+        self.rows += len(rows)
+        state = {"version": STATE_VERSION, "identity": self.identity, "rows": self.rows, "bytes": size}
+        write_json(self.state_path, state)
+
+
+@contextmanager
+def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> Iterator[UnfinishedTable]:
+    """`out` appears only once the block has ended without an error."""
+    folder = out.with_name(f"{out.name}.unfinished")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock").acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"{out}: another process is writing these scores") from None
+    with lock:
+        table = UnfinishedTable(folder, identity)
+        if table.state_path.exists() and not restart:
+            table.resume()
+        else:
+            table.start(header)
+        yield table
+        table.rows_path.replace(out)
+        table.state_path.unlink(missing_ok=True)
+    (folder / "lock").unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
