@@ -1,6 +1,7 @@
 """Score systems on a test set, whole and by subset."""
 
 import logging
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -92,6 +93,7 @@ def read_named_systems(
 
 
 def _measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measurement], dict[str, str]]:
+    _warn_of_decomposed_letters(texts)
     if not settings.tokenized:
         _warn_of_tokenized_text(texts)
     natural = surface.detokenize(texts, settings) if settings.tokenized else texts
@@ -118,6 +120,20 @@ def _warn_of_tokenized_text(texts: Texts) -> None:
             logger.warning(
                 f"warning: most lines of {name} end in ' .'. Detokenise it or, if the references are "
                 "tokenised too, pass --tokenized"
+            )
+
+
+def _warn_of_decomposed_letters(texts: Texts) -> None:
+    """They look the same and never match. Composing them here would make the signatures untrue."""
+
+    def share(lines: Sequence[str | None]) -> float:
+        return sum(not unicodedata.is_normalized("NFC", line or "") for line in lines) / len(lines)
+
+    for name, lines in texts.systems.items():
+        if abs(share(lines) - share(texts.references[0])) > 0.1:
+            logger.warning(
+                f"warning: {name} and the reference encode accented letters differently, which lowers "
+                "its scores. Convert both to Unicode NFC"
             )
 
 

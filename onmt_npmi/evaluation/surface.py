@@ -22,9 +22,11 @@ def bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
     tokenizer = settings.bleu_tokenizer
     if tokenizer and tokenizer not in BLEU.TOKENIZERS:
         raise UserError(f"unknown BLEU tokenizer '{tokenizer}'; choose from {', '.join(BLEU.TOKENIZERS)}")
-    options = {"lowercase": settings.lowercase, "tokenize": tokenizer, "trg_lang": settings.languages[1]}
+    language = settings.languages[1]
     try:
-        return _measure(BLEU, texts, force=True, **options)
+        return _measure(
+            BLEU, texts, lowercase=settings.lowercase, tokenize=tokenizer, trg_lang=language, force=True
+        )
     except (ImportError, RuntimeError) as error:  # Japanese and Korean need packages that the message names
         raise UserError(" ".join(str(error).split())) from None
 
@@ -35,7 +37,7 @@ def chrf(texts: Texts, settings: EvaluationSettings) -> Measurement:
 
 def ter(texts: Texts, settings: EvaluationSettings) -> Measurement:
     """TER takes twenty times as long as the others, so its segments are shared among processes."""
-    metric = TER(references=texts.references)
+    metric = TER(references=texts.references)  # type: ignore[arg-type]  # it takes None for a gap
     references = texts.references_by_segment()
     distinct = list(dict.fromkeys(entry for lines in texts.systems.values() for entry in enumerate(lines)))
     workers = Parallel(settings.jobs if len(distinct) >= _WORTH_SHARING else 1, return_as="generator")

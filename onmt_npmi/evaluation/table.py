@@ -22,7 +22,7 @@ def format_evaluation(evaluation: Evaluation) -> str:
             ]
 
     legend = [
-        f"± is half the {CONFIDENCE:.0%} bootstrap interval ({evaluation.resamples:,} resamples, "
+        f"+/- is half the {CONFIDENCE:.0%} bootstrap interval ({evaluation.resamples:,} resamples, "
         f"seed {evaluation.seed})."
     ]
     if len(evaluation.scores) > 1:
@@ -38,7 +38,7 @@ def format_evaluation(evaluation: Evaluation) -> str:
 def _table(title: str, scores: dict[str, dict[str, Score]]) -> str:
     metrics = list(next(iter(scores.values())))
     columns = [Column(METRICS[name], justify="right") for name in metrics]
-    table = Table(title, *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    table = Table(title, *columns, box=box.MARKDOWN, show_edge=False, pad_edge=False)
     for system, row in scores.items():
         table.add_row(system, *map(_score, row.values()))
         if differences := [_difference(score.difference) for score in row.values() if score.difference]:
@@ -50,7 +50,7 @@ def _table(title: str, scores: dict[str, dict[str, Score]]) -> str:
 
 
 def _score(score: Score) -> str:
-    return f"{score.value:.2f} ±{(score.high - score.low) / 2:.2f}"
+    return f"{score.value:.2f} +/-{(score.high - score.low) / 2:.2f}"
 
 
 def _difference(difference: Difference) -> str:

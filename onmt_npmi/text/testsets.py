@@ -152,14 +152,16 @@ def _labels_of(ids: list[SegmentId] | None, count: int, columns: list[_Column]) 
 
 
 def _read_labels(path: Path, encoding: str) -> list[list[str | None]]:
-    labels = []
+    labels: list[list[str | None]] = []
     for number, line in enumerate(read_lines(path, encoding), start=1):
-        fields: list[str | None] = [value.strip() or None for value in line.rstrip().split("\t")]
-        if len(fields) > 3 or not fields[0] or (len(fields) == 1 and re.search("[,;]", line)):
+        if not line.strip():  # every segment has a document, so a blank row stands for none
+            continue
+        document, language, domain, *_ = (value.strip().strip('"') for value in f"{line}\t\t".split("\t"))
+        if not document or ("\t" not in line and re.search("[,;]", line)):
             raise UserError(
                 f"{path}:{number}: expected document id, original language and domain between tabs"
             )
-        labels.append(fields + [None] * (3 - len(fields)))
+        labels.append([document, language.lower() or None, domain or None])
     return labels
 
 

@@ -56,9 +56,16 @@ def test_every_metric_has_an_interval_and_a_test(report):
 def test_the_table_shows_subsets_signatures_and_names_as_they_are(table, write):
     odd = write("[bold]x:smile:", ["a"] * 5)
     text = table("--ref", DOMAINS, "--hyp", DOMAINS, odd, "--metric", "bleu,chrF", "--resamples", 20)
-    for expected in ("Original language: en (2)", "Domain: social (1)", odd.name, "100.00 ±0.00", "tok:13a"):
+    for expected in (
+        "Original language: en (2)",
+        "Domain: social (1)",
+        odd.name,
+        "100.00 +/-0.00",
+        "tok:13a",
+    ):
         assert expected in text
     assert "TER" not in text
+    assert text.isascii()  # any terminal can print it
 
 
 def test_namesakes_stay_apart_and_the_baseline_may_be_a_file(report, write):
@@ -92,6 +99,11 @@ def test_tokenized_text_scores_as_its_natural_form_does(report, write, caplog):
     assert not caplog.text
     report(*tokens)
     assert "pass --tokenized" in caplog.text
+
+
+def test_decomposed_letters_get_a_warning(report, write, caplog):
+    report("--ref", write("ref", ["über"]), "--hyp", write("hyp", ["u\u0308ber"]))
+    assert "hyp and the reference encode accented letters differently" in caplog.text
 
 
 def test_case_and_tokenizer_reach_sacrebleu(report, write):

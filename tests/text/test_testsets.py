@@ -93,7 +93,7 @@ def test_xml_as_windows_saves_it(write, tmp_path):
 
 
 def test_plain_text_takes_its_labels_from_a_side_file(write):
-    docs = write("docs.tsv", "d1\tde\tnews\nd1\t\tnews\nd2\n")
+    docs = write("docs.tsv", '"d1"\t"DE"\t"news"\tnote\nd1\t\tnews\nd2\n\t\t\n\n')
     test_set = read_test_set(refs=[write("ref", "a\n\n<seg> c\n")], docs=docs)
     assert [tuple(vars(segment).values()) for segment in test_set.segments] == [
         (None, ("a",), "d1", "de", "news"),
