@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from onmt_npmi.cli.options import Encoding
 from onmt_npmi.errors import UserError
 
 
@@ -14,21 +15,56 @@ def command(
     run: Annotated[Path | None, typer.Option(help="A run's folder, or its save_model prefix.")] = None,
     last: Annotated[int | None, typer.Option(min=1, help="Take the run's last N checkpoints.")] = None,
     best: Annotated[int | None, typer.Option(min=1, help="Take its best N by validation BLEU.")] = None,
+    best_window: Annotated[
+        bool, typer.Option("--best-window", help="Slide a window over the run, and take the best average.")
+    ] = False,
+    window: Annotated[int | None, typer.Option(min=1, help="Checkpoints in that window. Default: 8.")] = None,
+    src: Annotated[Path | None, typer.Option(help="Validation source. Default: the run's own set.")] = None,
+    ref: Annotated[list[Path] | None, typer.Option(help="Its reference; may be repeated.")] = None,
+    docs: Annotated[
+        Path | None, typer.Option(help="Each line's document, original language, domain.")
+    ] = None,
+    translationese: Annotated[
+        bool, typer.Option("--translationese", help="Also the best window for each original language.")
+    ] = False,
+    ctranslate2: Annotated[
+        bool, typer.Option("--ctranslate2", help="Translate with CTranslate2, which is faster.")
+    ] = False,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Average checkpoints, with their language models."""
-    count = last or best
-    from_files = checkpoints and not (run or count)
-    from_run = run and count and not (checkpoints or (last and best))
-    if not (from_files or from_run):
-        raise UserError("name the checkpoints, or give --run with either --last N or --best N")
+    count, sliding = last or best, best_window or window
+    ways = sum(map(bool, (last, best, sliding)))
+    if not ((checkpoints and not run and not ways) or (run and ways == 1 and not checkpoints)):
+        raise UserError(
+            "name the checkpoints, or give --run with either --last N or --best N or --best-window"
+        )
+    if not sliding and (src or ref or docs or translationese or ctranslate2):
+        raise UserError("--src, --ref, --docs, --translationese and --ctranslate2 go with --best-window")
+    if (src or docs) and not ref:
+        raise UserError("--src and --docs need --ref")
 
     from onmt_npmi.checkpoints.average import write_average
     from onmt_npmi.checkpoints.run import Run
 
-    if run and count:
+    if run:
         found = Run.find(run)
         if out.resolve() in {path.resolve() for path in found.checkpoints().values()}:
             raise UserError(f"{out}: the average would overwrite one of the run's checkpoints")
+    if sliding:
+        from onmt_npmi.backtranslation.recipe import DEFAULT_WINDOW
+        from onmt_npmi.backtranslation.search import own_validation_set, search_run
+        from onmt_npmi.backtranslation.windows import Judge
+        from onmt_npmi.experiments.systems import HeldOut
+
+        valid = HeldOut(src=src, ref=ref, docs=docs, encoding=encoding) if ref else own_validation_set(found)
+        judge = Judge(valid=valid, engine="ctranslate2" if ctranslate2 else "pytorch")
+        table, choices = search_run(
+            found, window or DEFAULT_WINDOW, judge, out, translationese=translationese
+        )
+        typer.echo("\n".join([table.markdown(), *(choice.describe() for choice in choices)]))
+        return
+    if count:
         checkpoints = found.last(count) if last else found.best(count)
         if len(checkpoints) < count:
             kind = "checkpoints" if last else "checkpoints with a validation BLEU"

@@ -36,7 +36,7 @@ class Experiment:
             self.design.test.read()
         turns = [(turn, name, seed) for name, runs in self.runs.items() for turn, seed in enumerate(runs)]
         for _, name, seed in sorted(turns, key=lambda entry: entry[0]):
-            yield from self._steps_of_run(self.runs[name][seed], self._config(name) | {"seed": seed})
+            yield from self._steps_of_run(self.runs[name][seed], self.config(name) | {"seed": seed})
 
     def results(self, plan: Plan) -> Results:
         """Of the runs that are finished."""
@@ -55,7 +55,7 @@ class Experiment:
             rows.append({"name": name, "settings": settings, "seeds": list(runs), "runs": finished})
         return compare("experiment", self.name, rows, self.evaluation)
 
-    def _config(self, variant: str) -> Config:
+    def config(self, variant: str) -> Config:
         design = self.design
         config = read_config(
             design.config, design.settings, design.variants[variant].settings, self.overrides

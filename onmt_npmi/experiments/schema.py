@@ -80,7 +80,8 @@ def _build(mapping: Mapping[Any, Any], kind: Any, place: _Place) -> Any:
     hints = get_type_hints(kind)
     for key in mapping:
         if key not in hints:
-            raise (place / key).error(describe_unknown_key(str(key), hints))
+            hint = " (keys of onmt_train go under `settings`)" if "settings" in hints else ""
+            raise (place / key).error(describe_unknown_key(str(key), hints) + hint)
     for field in fields(kind):
         if field.name not in mapping and field.default is field.default_factory is MISSING:
             raise place.error(f"the key '{field.name}' is missing")

@@ -43,6 +43,9 @@ class HeldOut:
         encoding = corpus.get("encoding", config.get("encoding", "utf-8"))
         return cls(src=corpus["path_src"], ref=[corpus["path_tgt"]], encoding=encoding)
 
+    def files(self) -> list[Path]:
+        return [path for path in (self.src, *self.ref, self.docs) if path]
+
     def read(self) -> list[Segment]:
         if not self.ref:
             raise UserError("a validation or test set needs a reference: add `ref`")

@@ -1,0 +1,37 @@
+# CUBBITT's ladder on Multi30k German to English, with 5,000 authentic pairs.
+# docs/backtranslation.md shows how to make data/multi30k-5k, whose vocabulary has seen those pairs alone.
+#   onmt-npmi backtranslate configs/backtranslation/multi30k-ladder.yaml
+
+config: data/multi30k-5k/train.yaml
+out: runs/backtranslation/multi30k
+pair: de-en
+monolingual:
+  target: data/multi30k-5k/mono.en.gz
+  source: data/multi30k-5k/mono.de.gz
+test: {src: data/multi30k-5k/test.de, ref: data/multi30k-5k/test.en}
+rounds: 2
+
+settings:
+  objective: ce
+  train_steps: 4800
+  save_checkpoint_steps: 80
+  bt_block_steps: [960, 640]  # 12 checkpoints, then 8
+  valid_steps: 1600
+  valid_metrics: null  # the window search scores every checkpoint
+  bucket_size: 20000
+synthetic_weight: 1.5  # mix then sees synthetic data as often as block does
+window: 8
+
+generation:
+  shards: 24
+  decoding: {beam_size: 4}
+
+rungs:
+  authentic only: {round: 0, window: 1}
+  authentic only + average: {round: 0}
+  mix: {round: 1, window: 1, settings: {bt_regime: mix}}
+  mix + average: {round: 1, settings: {bt_regime: mix}}
+  block: {round: 1, window: 1}
+  block + average: {round: 1}
+  second round: {round: 2}
+  second round + NPMI filter: {round: 2, filter: {npmi_keep: 0.8}}

@@ -1,0 +1,87 @@
+"""Writes the ladder's tables and figure, from its results alone."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from onmt_npmi.backtranslation.windows import describe_mix, describe_steps
+from onmt_npmi.experiments.plots import drawing
+from onmt_npmi.experiments.report import write_tables
+from onmt_npmi.experiments.results import Results
+from onmt_npmi.experiments.tables import Table, score_table
+
+
+def write_report(results: Results, path: Path) -> str:
+    """Write `.md`, `.tex` and `.png` beside `path`, the results' JSON file, and return the Markdown."""
+    _plot(results, path.with_suffix(".png"))
+    counts = [
+        _count_table(title, results[key]) for key, title in (("monolingual", "text"), ("corpora", "corpus"))
+    ]
+    tables = [score_table(results, {}), _model_table(results), *counts]
+    return write_tables([table for table in tables if len(table.lines) > 1], path)
+
+
+def _model_table(results: Results) -> Table:
+    lines = [["system", "checkpoints", "blocks", "greedy valid BLEU", "model"]]
+    for entry in (*results["rows"], *results["reverse_models"]):
+        for choice in entry["chosen"]:
+            language = choice["original_language"]
+            lines.append(
+                [
+                    f"{entry['name']}, originally {language}" if language else entry["name"],
+                    describe_steps(choice["steps"]),
+                    describe_mix(choice["blocks"]) or "-",
+                    f"{choice['by_original_language'].get(language, choice['bleu']):.2f}",
+                    str(Path(entry["model"]).with_name(choice["file"])),
+                ]
+            )
+    return Table(lines=lines)
+
+
+def _count_table(title: str, counts: dict[str, dict[str, int]]) -> Table:
+    rows = [[name, *(f"{count:,}" for count in found.values())] for name, found in counts.items()]
+    return Table(lines=[[title, *next(iter(counts.values()), ())], *rows])
+
+
+def _plot(results: Results, path: Path) -> None:
+    """A column for each round: BLEU above, novel translations below."""
+    rounds = sorted({curve["round"] for curve in results["curves"]})
+    with drawing(path, (1 + 4.2 * len(rounds), 6.4)) as figure:
+        grid = figure.subplots(
+            2, len(rounds), sharex="col", sharey="row", squeeze=False, height_ratios=(5, 2)
+        )
+        for number, (above, below) in zip(rounds, grid.T, strict=True):
+            curves = [curve for curve in results["curves"] if curve["round"] == number]
+            for index, curve in enumerate(curves):
+                _draw(curve, above, below, f"C{index % 10}", results["window"])
+            blocks = next((curve["single"] for curve in curves if any(curve["single"]["block"])), None)
+            for axes in (above, below) if blocks else ():
+                _shade(axes, blocks)
+            above.set(title=f"round {number}" + (" (authentic blocks are shaded)" if blocks else ""))
+            above.legend(loc="lower right", fontsize="small")
+            below.set(xlabel="step")
+        grid[0, 0].set(ylabel="validation BLEU (greedy)")
+        grid[1, 0].set(ylabel="novel translations, %")
+        peaks = [max(curve["single"]["bleu"], default=0) for curve in results["curves"]]
+        if min(peaks) > 10:  # the first checkpoints would squeeze the rest together
+            grid[0, 0].set_ylim(bottom=min(peaks) - 8)
+
+
+def _draw(curve: dict[str, Any], above: Axes, below: Axes, colour: str, window: int) -> None:
+    single, averaged = curve["single"], curve["averaged"]
+    above.plot(
+        single["step"], single["bleu"], ".-", color=colour, linewidth=0.7, markersize=3, label=curve["name"]
+    )
+    label = f"{curve['name']}, average of {window}"
+    above.plot(averaged["step"], averaged["bleu"], color=colour, linewidth=2, label=label)
+    if averaged["novel"]:
+        below.plot(
+            averaged["step"], [100 * count / curve["segments"] for count in averaged["novel"]], color=colour
+        )
+
+
+def _shade(axes: Axes, single: Any) -> None:
+    for start, end, block in zip([0, *single["step"]], single["step"], single["block"], strict=False):
+        if block == "authentic":
+            axes.axvspan(start, end, color="#f0e6cc", linewidth=0, zorder=0)

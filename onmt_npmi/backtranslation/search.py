@@ -1,0 +1,82 @@
+"""The window search on any run, outside the pipeline."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from onmt_npmi.backtranslation import windows
+from onmt_npmi.checkpoints.average import write_average
+from onmt_npmi.checkpoints.format import load_checkpoint
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.errors import UserError
+from onmt_npmi.experiments.systems import HeldOut
+from onmt_npmi.experiments.tables import Table
+from onmt_npmi.progress import track
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    model: Path
+    original_language: str | None
+    window: windows.Window
+    novel: int
+
+    def describe(self) -> str:
+        window, language = self.window, self.original_language
+        where = f" on the text first written in {language}" if language else ""
+        mix = f" ({mix})" if (mix := windows.describe_mix(window.blocks)) else ""
+        return (
+            f"Wrote {self.model}: {windows.describe_steps(window.steps)}{mix}, "
+            f"BLEU {window.by_original_language.get(language or '', window.bleu):.2f}{where}. "
+            f"{self.novel:,} of its {len(window.translations):,} translations are novel."
+        )
+
+
+def own_validation_set(run: Run) -> HeldOut:
+    """The one that the run trained with."""
+    opt = load_checkpoint(run.last(1)[0], lazy=True)["opt"]
+    if not isinstance(corpora := getattr(opt, "data", None), dict) or "valid" not in corpora:
+        raise UserError(f"{run.prefix}: was trained without a validation set; give one with --src and --ref")
+    corpus = corpora["valid"]
+    encoding = corpus.get("encoding", getattr(opt, "encoding", "utf-8"))
+    return HeldOut(src=Path(corpus["path_src"]), ref=[Path(corpus["path_tgt"])], encoding=encoding)
+
+
+def search_run(
+    run: Run, size: int, judge: windows.Judge, out: Path, *, translationese: bool = False
+) -> tuple[Table, list[Choice]]:
+    """Write the best average as `out` and, with `translationese`, one for each original language."""
+    checkpoints = run.checkpoints()
+    if len(checkpoints) < size:
+        raise UserError(
+            f"{run.prefix}: a window takes {size} checkpoints, but the run has {len(checkpoints)}"
+        )
+    if out.is_dir() or out.resolve() in {path.resolve() for path in judge.valid.files()}:
+        raise UserError(f"{out}: is a folder or one of the inputs; name a new file")
+    if translationese:
+        windows.require_original_languages(judge.valid)
+    tried = [
+        judge(paths)
+        for paths in track(windows.slide(list(checkpoints.values()), size), "Windows", unit="windows")
+    ]
+    languages = list(tried[0].by_original_language)
+
+    chosen = {
+        language: windows.best(tried, language) for language in (None, *(languages if translationese else ()))
+    }
+    singles = [
+        judge([checkpoints[step]]) for step in {step for each in chosen.values() for step in each.steps}
+    ]
+    choices = []
+    for language, window in chosen.items():
+        model = windows.model_for(language, out)
+        write_average([checkpoints[step] for step in window.steps], model)
+        novel = windows.count_novel(window, singles)
+        choices.append(Choice(model=model, original_language=language, window=window, novel=novel))
+
+    lines = [["checkpoints", "blocks", "BLEU", *(f"originally {language}" for language in languages)]]
+    for window in tried:
+        scores = (f"{bleu:.2f}" for bleu in (window.bleu, *window.by_original_language.values()))
+        lines.append(
+            [windows.describe_steps(window.steps), windows.describe_mix(window.blocks) or "-", *scores]
+        )
+    return Table(lines=lines), choices

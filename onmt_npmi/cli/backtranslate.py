@@ -1,0 +1,39 @@
+"""`onmt-npmi backtranslate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onmt_npmi.cli.experiment import CpuJobs, Jobs, Overrides
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="The recipe; or its results (.json), to redraw the tables.")],
+    jobs: Jobs = None,
+    cpu_jobs: CpuJobs = 0,
+    overrides: Overrides = None,
+) -> None:
+    """Train with back-translated text, for several rounds."""
+    from onmt_npmi.backtranslation.pipeline import Pipeline
+    from onmt_npmi.backtranslation.report import write_report
+    from onmt_npmi.backtranslation.results import collect_results
+    from onmt_npmi.experiments.results import read_results
+    from onmt_npmi.experiments.runner import run_plan
+    from onmt_npmi.experiments.slots import Hardware, is_first_rank
+    from onmt_npmi.experiments.steps import Plan
+    from onmt_npmi.experiments.training import parse_overrides
+    from onmt_npmi.files import write_json
+
+    if file.suffix == ".json":
+        typer.echo(write_report(read_results(file, "backtranslate"), file))
+        return
+    pipeline = Pipeline(file, parse_overrides(overrides or []))
+    plan = Plan(pipeline.steps())
+    outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
+    if is_first_rank():
+        path, results = pipeline.recipe.out / f"{pipeline.name}.json", collect_results(pipeline, plan)
+        write_json(path, results)
+        typer.echo(write_report(results, path))
+        typer.echo(f"Wrote {path.with_suffix('.md')}, with .tex, .json and .png beside it.", err=True)
+    outcome.exit_unless_complete()

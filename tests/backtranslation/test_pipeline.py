@@ -1,0 +1,166 @@
+import json
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+
+from onmt_npmi.backtranslation import configs, synthesis
+from onmt_npmi.backtranslation.pipeline import Pipeline
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.errors import UserError
+from onmt_npmi.experiments.steps import Plan
+from onmt_npmi.text.lines import read_lines
+from tests.backtranslation.conftest import write_recipe
+from tests.experiments.actions import wait_until
+from tests.inference import toy
+from tests.tiny import latest, script
+
+ROOT = Path(__file__).parents[2]
+
+
+def pairs_of(corpus):
+    return list(zip(read_lines(corpus / "source.txt"), read_lines(corpus / "target.txt"), strict=True))
+
+
+def unfinished(recipe, out):
+    plan = Plan(Pipeline(recipe).steps())
+    return [str(step.folder.relative_to(out)) for step in plan.steps.values() if not plan.is_finished(step)]
+
+
+@pytest.mark.parametrize("model", ["round-1/en-de", "round-1/de-en", "round-2/en-de"])
+def test_each_model_learns_from_pairs_that_belong_together(toy_corpus, rounds, model):
+    pairs = pairs_of(rounds / model / "main/corpus")
+    english, german = zip(*(pair if model.endswith("de") else pair[::-1] for pair in pairs), strict=True)
+    overlaps = [
+        len(set(toy.reference(" ".join(w for w in en.split() if w in toy.WORDS)).split()) & set(de.split()))
+        / len(de.split())
+        for en, de in zip(english, german, strict=True)
+    ]
+    assert sum(overlaps) / len(overlaps) > 0.7  # shifted by a line, it would be 0.3
+
+    language = model[-2:]
+    held_out = {line for name in ("valid", "test") for line in read_lines(toy_corpus / f"{name}.{language}")}
+    text = list(read_lines(toy_corpus / f"mono.{language}"))
+    remaining = iter(line for line in text if line not in held_out)
+    assert held_out & set(text)
+    assert all(target in remaining for _, target in pairs)  # in order, too
+
+    checkpoint = latest(Run.find(rounds / model / "main/train"))
+    synthetic = [corpus for corpus in checkpoint["opt"].data.values() if corpus.get("synthetic")]
+    assert [corpus["path_src"] for corpus in synthetic] == [str(rounds / model / "main/corpus/source.txt")]
+    assert checkpoint["npmi"]["block"] == "authentic"
+
+
+def test_the_results(rounds):
+    results = json.loads((rounds / "x.json").read_text())
+    row, curve = results["rows"][0], results["curves"][0]
+    assert row["summary"]["test"]["chrf"]["mean"] > 50
+    assert curve["single"]["block"] == ["synthetic", "authentic"] * 2
+    assert round(row["chosen"][0]["bleu"], 2) == max(curve["averaged"]["bleu"])
+    assert "1 authentic, 1 synthetic" in (rounds / "x.md").read_text()
+
+    whole, half = (results["corpora"][f"round-1/en-de/{name}/corpus"] for name in ("main", "for-filtered"))
+    assert half["kept"] == round(whole["kept"] / 2) == whole["kept"] - half["low NPMI"]
+    assert sum(whole.values()) == results["monolingual"]["monolingual/de"]["kept"]
+
+
+def test_the_report_is_rebuilt_from_the_json_alone(rounds, tmp_path):
+    toy.run_command("backtranslate", shutil.copy(rounds / "x.json", tmp_path))
+    for name in ("x.md", "x.tex", "x.png"):
+        assert (tmp_path / name).read_bytes() == (rounds / name).read_bytes()
+
+
+def test_a_restart_takes_up_the_unfinished_shard_alone(toy_corpus, rounds, tmp_path):
+    out = shutil.copytree(rounds, tmp_path / "out")
+    recipe = write_recipe(toy_corpus, tmp_path)
+    assert unfinished(recipe, out) == []
+    shutil.rmtree(out / "round-2/en-de/generated/shard-001")
+    left = unfinished(recipe, out)
+    assert left[:2] == ["round-2/en-de/generated/shard-001", "round-2/en-de/main/corpus"]
+    assert all(name.startswith(("round-2/en-de/main", "rungs/second")) for name in left[1:])
+
+
+def test_a_further_metric_trains_nothing(toy_corpus, rounds, tmp_path):
+    recipe = write_recipe(toy_corpus, tmp_path, out=str(rounds), evaluation={"metrics": ["ter"]})
+    assert {Path(name).name for name in unfinished(recipe, rounds)} == {"evaluate-valid", "evaluate-test"}
+
+
+def test_sampling_follows_the_seed_and_differs_between_shards(toy_corpus, rounds, tmp_path):
+    generation = {"shards": 3, "decoding": {"sample": True, "temperature": 2}}
+    steps = Pipeline(write_recipe(toy_corpus, tmp_path, out=str(rounds), generation=generation)).steps()
+    first, second, *_ = (step.arguments for step in steps if step.action is synthesis.generate)
+
+    def draw(arguments):
+        synthesis.generate(tmp_path, **(first | {"decoding": arguments["decoding"]}))
+        return (tmp_path / synthesis.TRANSLATIONS).read_text()
+
+    assert draw(first) == draw(first) != draw(second)
+    assert replace(first["decoding"], seed=0) == replace(second["decoding"], seed=0)
+
+
+def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
+    shipped = yaml.safe_load((ROOT / "configs/backtranslation/multi30k-ladder.yaml").read_text())
+    kept = {key: shipped[key] for key in shipped.keys() - {"config", "out", "monolingual", "test"}}
+    pipeline = Pipeline(write_recipe(toy_corpus, tmp_path, **kept))
+    steps = list(pipeline.steps())
+    runs = [str(step.folder.parent.relative_to(tmp_path / "out")) for step in steps if step.ranks]
+    assert sorted(runs) == [
+        *("round-0/de-en/main", "round-0/de-en/scorer", "round-0/en-de/main"),
+        *("round-1/de-en/for-mix", "round-1/de-en/main", "round-1/en-de/main"),
+        *("round-2/de-en/for-second-round-npmi-filter", "round-2/de-en/main"),
+    ]
+    assert len({model.config["train_steps"] for model in pipeline.models}) == 1
+    assert sum(step.action is synthesis.generate for step in steps) == 3 * shipped["generation"]["shards"]
+
+
+def test_the_reverse_config_swaps_the_sides():
+    config = {"src_vocab": "a", "tgt_vocab": "b", "src_seq_length": 9, "train_from": "x", "src_tgt_ratio": 2}
+    config["data"] = {"train": {"path_src": "de", "path_tgt": "en", "weight": 3}}
+    assert configs.reverse(config) == {
+        **{"tgt_vocab": "a", "src_vocab": "b", "tgt_seq_length": 9, "src_tgt_ratio": 2},
+        "data": {"train": {"path_tgt": "de", "path_src": "en", "weight": 3}},
+    }
+    assert configs.reverse(config | {"share_vocab": True})["src_vocab"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"pair": "de-de"}, "two different"),
+        ({"rounds": 0}, "rounds must be from 1"),
+        ({"monolingual": {"target": "x"}}, "`source` text"),
+        ({"rungs": {"a": {"round": 3}}}, "round must be from 0 to 2"),
+        ({"filter": {"npmi_keep": 80}}, r"x\.yaml:\d+: npmi_keep must be a share"),
+        ({"generation": {"shards": 10**9}}, "shards must be"),
+        ({"translationese": True}, "several original languages"),
+        ({"settings": {"train_steps": "many"}}, "train_steps must be a whole number"),
+    ],
+)
+def test_a_faulty_recipe_is_refused(toy_corpus, tmp_path, changes, message):
+    with pytest.raises(UserError, match=message):
+        Pipeline(write_recipe(toy_corpus, tmp_path, **changes))
+
+
+@pytest.mark.slow
+def test_after_a_kill_torchrun_s_ranks_share_the_remaining_shards(toy_corpus, rounds, tmp_path):
+    generation = {"shards": 24, "decoding": {"beam_size": 2}}
+    recipe = write_recipe(toy_corpus, tmp_path, generation=generation, rungs={"one": {"round": 1}})
+    folder = tmp_path / "out/round-1/en-de"
+    with subprocess.Popen([script("onmt-npmi"), "backtranslate", recipe]) as process:
+        wait_until((folder / "generated/shard-003").exists)
+        process.kill()
+    before = {
+        path: path.stat().st_mtime_ns for path in folder.glob("generated/shard-00[012]/translations.txt")
+    }
+    assert len(before) == 3
+
+    launch = [script("torchrun"), "--master-addr=127.0.0.1", "--master-port=29731", "--nproc-per-node=2"]
+    logs = ["--redirects=2", f"--log-dir={tmp_path / 'logs'}"]
+    subprocess.run([*launch, *logs, "-m", "onmt_npmi", "backtranslate", recipe], check=True, timeout=600)
+    shares = [path.read_text().count("/generated/") for path in tmp_path.glob("logs/**/stderr.log")]
+    assert len(shares) == 2 and min(shares) > 0 and sum(shares) <= 21
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert pairs_of(folder / "main/corpus") == pairs_of(rounds / "round-1/en-de/main/corpus")

@@ -1,0 +1,110 @@
+import json
+from collections import Counter
+
+import pytest
+
+from onmt_npmi.backtranslation import windows
+from onmt_npmi.backtranslation.pipeline import Pipeline
+from onmt_npmi.checkpoints.format import load_checkpoint
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.errors import UserError
+from onmt_npmi.experiments.systems import HeldOut, write_lines
+from onmt_npmi.text.lines import read_lines
+from tests.backtranslation.conftest import write_recipe
+from tests.inference import toy
+
+
+def window(steps, translations):
+    return windows.Window(steps=steps, blocks=[], bleu=0, by_original_language={}, translations=translations)
+
+
+def averaged_steps(path):
+    return [entry["step"] for entry in load_checkpoint(path)["npmi"]["averaged"]]
+
+
+def test_the_window_slides_by_one():
+    assert windows.slide("abcd", 3) == [list("abc"), list("bcd")]
+    assert windows.slide("ab", 3) == [list("ab")]
+
+
+def test_a_translation_is_novel_if_none_of_the_window_s_checkpoints_gave_it_for_that_line():
+    singles = [window([1], list("abcd")), window([2], list("efgh")), window([3], list("ijkl"))]
+    assert windows.count_novel(window([1, 2], list("afkb")), singles) == 2
+
+
+@pytest.fixture(scope="module")
+def run(rounds):
+    return Run.find(rounds / "round-1/en-de/main/train")
+
+
+@pytest.fixture(scope="module")
+def halves(run, tmp_path_factory):
+    """The references of the `en` half are the first window's output; those of the `de` half the last's."""
+    folder = tmp_path_factory.mktemp("halves")
+    write_lines(
+        folder / "src",
+        [" ".join(lines) for lines in zip(toy.sentences(40, 7), toy.sentences(40, 8), strict=True)],
+    )
+    judge = windows.Judge(valid=HeldOut(src=folder / "src", ref=[folder / "src"]))
+    first, last = (judge(paths).translations for paths in (run.last(4)[:2], run.last(2)))
+    write_lines(folder / "ref", [(first, last)[row % 2][row] for row in range(40)])
+    write_lines(folder / "docs", [f"doc{row}\t{('en', 'de')[row % 2]}\tnews" for row in range(40)])
+    return {name: str(folder / name) for name in ("src", "ref", "docs")}
+
+
+def test_the_command_picks_a_window_for_each_original_language(run, halves, tmp_path):
+    files = [part for name, path in halves.items() for part in (f"--{name}", path)]
+    search = ["--run", run.prefix, "--window", 2, "--translationese", "--ctranslate2"]
+    printed = toy.run_command("average", "--out", tmp_path / "best.pt", *search, *files)
+    assert averaged_steps(tmp_path / "best.en.pt") == [40, 80]
+    assert averaged_steps(tmp_path / "best.de.pt") == [120, 160]
+    assert "steps 40 to 80 (1 authentic, 1 synthetic), BLEU 100.00 on the text first written in en" in printed
+
+
+def test_the_pipeline_sends_each_line_to_its_language_s_average(toy_corpus, rounds, halves, tmp_path):
+    rungs = {"tuned": {"round": 1, "translationese": True}}
+    changes = {"valid": halves, "test": halves, "decoding": {"beam_size": 1}, "rungs": rungs}
+    pipeline = Pipeline(write_recipe(toy_corpus, tmp_path, **changes))
+    model = pipeline.systems["tuned"].model
+    model.folder.mkdir(parents=True)
+    (model.folder / "train").symlink_to(rounds / "round-1/en-de/main/train")
+    for step in pipeline.steps():
+        if step.folder.is_relative_to(model.folder / "window-2") or step.folder.name == "translate-test":
+            step.action(step.folder, **step.arguments)
+    lines = read_lines(tmp_path / "out/rungs/tuned/translate-test/hypotheses.txt")
+    assert list(lines) == list(read_lines(halves["ref"]))
+
+
+def test_the_command_agrees_with_the_pipeline_on_the_run_s_own_validation_set(run, tmp_path):
+    printed = toy.run_command("average", "--out", tmp_path / "best.pt", "--run", run.prefix, "--window", 2)
+    (choice,) = json.loads((run.prefix.parents[1] / "window-2/best/choice.json").read_text())
+    assert averaged_steps(tmp_path / "best.pt") == choice["steps"]
+    assert f"BLEU {choice['bleu']:.2f}" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--best-window", "takes 8 checkpoints, but the run has 4"),
+        ("--window 2 --translationese", "several original languages"),
+        ("--window 2 --last 2", "either"),
+        ("--last 2 --translationese", "go with --best-window"),
+    ],
+)
+def test_the_command_refuses(run, tmp_path, arguments, message):
+    with pytest.raises(UserError, match=message):
+        toy.run_command("average", "--out", tmp_path / "best.pt", "--run", run.prefix, *arguments.split())
+
+
+def test_newstest2014_splits_into_its_two_original_languages(public_data):
+    folder = public_data / "testset-formats"
+    valid = HeldOut(
+        src=folder / "newstest2014-csen-src.en.sgm", ref=[folder / "newstest2014-csen-ref.cs.sgm"]
+    )
+    segments = valid.read()
+    halves = windows.original_languages(segments)
+    documents = Counter(
+        {language: len({segments[row].document for row in rows}) for language, rows in halves.items()}
+    )
+    assert documents == {"cs": 73, "en": 68}
+    assert sorted(row for rows in halves.values() for row in rows) == list(range(3003))

@@ -1,0 +1,153 @@
+import json
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import sacrebleu
+import yaml
+
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.errors import UserError
+from onmt_npmi.experiments.experiment import Experiment
+from onmt_npmi.experiments.steps import Plan
+from onmt_npmi.objectives.schedule import Schedule
+from tests.experiments.actions import wait_until
+from tests.inference.toy import run_command
+from tests.tiny import latest, script, weights
+
+ROOT = Path(__file__).parents[2]
+
+
+def write_design(tiny, folder, **changes):
+    config = tiny.config(folder, train_steps=20, valid_steps=10, save_checkpoint_steps=10)
+    design = {
+        "config": str(config),
+        "out": str(folder / "out"),
+        "test": {"src": str(tiny.folder / "test.de"), "ref": str(tiny.folder / "test.en")},
+        "average": {"last": 2},
+        "decoding": {"beam_size": 2},
+        "variants": {"ce": {"settings": {"objective": "ce"}, "seeds": [1, 2]}, "NPMI & co": None},
+    }
+    (folder / "x.yaml").write_text(yaml.safe_dump(design | changes, sort_keys=False))
+    return folder / "x.yaml"
+
+
+@pytest.fixture(scope="module")
+def done(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiment")
+    run_command("experiment", write_design(tiny, folder), "--jobs", 2)
+    return folder
+
+
+def test_the_results_are_those_of_the_runs(tiny, done):
+    ce, npmi = json.loads((done / "out" / "x.json").read_text())["rows"]
+    references = (tiny.folder / "test.en").read_text().splitlines()
+    for seed, run in enumerate(ce["runs"], 1):
+        folder = done / "out" / "ce" / f"seed-{seed}"
+        lines = (folder / "translate-test" / "hypotheses.txt").read_text().splitlines()
+        assert run["scores"]["test"]["chrf"] == pytest.approx(
+            sacrebleu.corpus_chrf(lines, [references]).score
+        )
+        options = latest(Run.find(folder / "train"))["opt"]
+        assert (options.seed, options.objective) == (seed, "ce")
+        assert [entry["step"] for entry in json.loads((folder / "average/averaged.json").read_text())] == [
+            10,
+            20,
+        ]
+    assert len(ce["runs"]) == 2
+    curve = npmi["runs"][0]["curve"]
+    assert curve["step"] == [10, 20]
+    assert None not in curve["npmi"] + curve["bleu"] + curve["c"]
+
+
+def test_the_report_is_rebuilt_from_the_json_alone(done, tmp_path):
+    run_command("experiment", shutil.copy(done / "out" / "x.json", tmp_path))
+    for name in ("x.md", "x.tex", "x.png"):
+        assert (tmp_path / name).read_bytes() == (done / "out" / name).read_bytes()
+    assert r"NPMI \& co" in (tmp_path / "x.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("changes", "overrides", "outdated"),
+    [
+        ({}, {"cuda_graphs": True, "gpu_ranks": [0]}, set()),
+        ({"evaluation": {"metrics": ["ter"]}}, {}, {"evaluate"}),
+        ({"decoding": {"beam_size": 3}}, {}, {"translate", "evaluate"}),
+        ({"average": {"last": 1}}, {}, {"average", "translate", "evaluate"}),
+        ({}, {"dropout": [0.2]}, {"train", "average", "translate", "evaluate"}),
+    ],
+)
+def test_a_change_outdates_only_what_depends_on_it(tiny, done, tmp_path, changes, overrides, outdated):
+    plan = Plan(Experiment(write_design(tiny, tmp_path, out=str(done / "out"), **changes), overrides).steps())
+    assert {step.action.__name__ for step in plan.steps.values() if not plan.is_finished(step)} == outdated
+
+
+def test_a_failed_variant_leaves_the_table_of_the_others(tiny, done, tmp_path):
+    shutil.copytree(done / "out", tmp_path / "out")
+    variants = {"ce": {"settings": {"objective": "ce"}}, "typo": {"settings": {"weight_tua": 3}}}
+    with pytest.raises(UserError, match=r"did you mean 'weight_tau'.*typo/seed-1/train/log\.txt"):
+        run_command("experiment", write_design(tiny, tmp_path, variants=variants))
+    rows = json.loads((tmp_path / "out" / "x.json").read_text())["rows"]
+    assert [len(row["runs"]) for row in rows] == [1, 0]
+    assert "0 of 1" in (tmp_path / "out" / "x.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("variants: {a: }\nseed: 1", r"x\.yaml:4: unknown key 'seed'; did you mean 'seeds'"),
+        ("variants:\n  a:\n    objective: ce", r"x\.yaml:5: unknown key 'objective'.*`settings`"),
+        ("variants: [a, b]", r"x\.yaml:3: variants must hold"),
+        ("variants: {}", "at least one"),
+        ("seeds: [1]", "'variants' is missing"),
+        ("variants: {a b: , A-b: }", "would share the folder a-b"),
+        ("variants: {'..': }", "needs a letter"),
+        ("variants: {a: }\nseeds: [1, 1]", r"x\.yaml:4: seeds must be different"),
+        ("variants: {a: }\nseeds: [one]", "must be a whole number"),
+        ("variants: {a: }\naverage: {best: 1, last: 2}", "either"),
+        ("variants: {a: }\nengine: onnx", "pytorch or ctranslate2"),
+        ("variants: {a: }\ndecoding:\n  n_best: 1\n  beam_size: 0", r"x\.yaml:6: beam_size must be above 0"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "x.yaml").write_text(f"config: c.yaml\nout: out\n{text}\n")
+    with pytest.raises(UserError, match=message):
+        Experiment(tmp_path / "x.yaml")
+
+
+def test_the_shipped_files_agree_on_the_runs_that_they_share(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    configs = {}
+    for path in sorted(Path("configs/experiments").glob("*.yaml")):
+        experiment = Experiment(path)
+        for name, runs in experiment.runs.items():
+            config = experiment.config(name)
+            assert configs.setdefault(runs[1], config) == config
+            if path.stem.startswith("multi30k") and "weight_tau" in experiment.design.variants[name].settings:
+                constants = {key: config[f"weight_{key}"] for key in ("c0", "r", "tau")}
+                assert Schedule(kind="exponential", **constants)(config["train_steps"]) >= 0.25
+    assert len(configs) == 8 + 3 + 3 + 11  # IWSLT14, WMT14, WMT16, Multi30k
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_experiment_ends_with_the_same_model(tiny, tmp_path, stop):
+    steps = {"train_steps": 150, "valid_steps": 150}
+    design = write_design(tiny, tmp_path, variants={"npmi": None}, settings=steps)
+    run = Run(tmp_path / "out/npmi/seed-1/train/model")
+    with subprocess.Popen([script("onmt-npmi"), "experiment", design]) as process:
+        wait_until(run.checkpoints)
+        process.send_signal(stop)
+    assert process.returncode in (-stop, 128 + stop)
+    run_command("experiment", design)
+    assert "Continuing from" in run.prefix.with_name("log.txt").read_text()
+    straight = weights(latest(tiny.train(tmp_path / "straight", **steps)))
+    assert all(value.equal(straight[name]) for name, value in weights(latest(run)).items())
+
+
+@pytest.mark.slow
+def test_a_job_can_train_with_several_processes(tiny, tmp_path):
+    run_command("experiment", write_design(tiny, tmp_path, variants={"npmi": None}), "--set", "world_size=2")
+    assert "on 2 x " in (tmp_path / "out/npmi/seed-1/train/log.txt").read_text()
