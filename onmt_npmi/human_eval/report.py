@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write, write_json
 from onmt_npmi.human_eval import plots
@@ -14,6 +12,7 @@ from onmt_npmi.human_eval.ratings import Responses, grouped
 from onmt_npmi.human_eval.results import RESULTS_FORMAT, SIGNIFICANCE, summarise, without_raters
 from onmt_npmi.human_eval.spreadsheet import read_spreadsheet
 from onmt_npmi.human_eval.statistics import sentence_means
+from onmt_npmi.pages import render_page
 
 
 def write_report(
@@ -68,17 +67,11 @@ def _read_responses(path: Path, key_path: Path | None, encoding: str) -> Respons
 
 
 def _render(results: dict[str, Any], responses: Responses, title: str) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     criteria = grouped(responses.ratings, lambda rating: rating.criterion)
     with plots.plot_style():
-        return environment.get_template("report.html.j2").render(
-            results,
+        return render_page(
+            "human_eval/report.html.j2",
+            **results,
             title=title,
             significance=SIGNIFICANCE,
             plots=plots,
