@@ -59,7 +59,9 @@ def _near_copy(draw: Draw) -> str:
     words = draw.row.source.split()
     edits = max(round(len(words) * draw.random.uniform(0.1, 0.3)), 1)
     for index in draw.random.sample(range(len(words)), edits):
-        words[index] = draw.random.choice(["", words[index][:-1], draw.random.choice(draw.row.target.split())])
+        words[index] = draw.random.choice(
+            ["", words[index][:-1], draw.random.choice(draw.row.target.split())]
+        )
     text = " ".join(filter(None, words)) or draw.row.source
     return draw.random.choice([text, text.lower()])
 
@@ -84,6 +86,7 @@ MIXTURES: dict[str, dict[str, float]] = {
     "clean": {},
     "noisy": {"misaligned": 0.25, "copy": 0.1, "half_length": 0.1},
     "varied": {**dict.fromkeys(KINDS, 0.03), "misaligned": 0.09},
+    "other": dict.fromkeys(["off_by_one", "near_copy", "omitted_head", "added_tail", "foreign_target"], 0.1),
 }
 
 

@@ -33,8 +33,8 @@ class RunningQuantiles(torch.nn.Module):
         ones = counted.expand_as(values).float()
         self.counts.mul_(retained).view(-1).index_add_(0, (bins + self.first_bin).flatten(), ones.flatten())
 
-    def quantile(self, share: float) -> Tensor:
-        """[F], interpolated within its bin. The top of the range while nothing has been counted."""
+    def quantile(self, share: float | Tensor) -> Tensor:
+        """[F], interpolated within its bin. If F is 1, Q shares as a tensor [Q, 1] give [Q]."""
         cumulative = self.counts.cumsum(1)
         beyond = (cumulative - share * cumulative[:, -1:]) / self.counts.clamp(min=1e-20)
         return self.low + self.bin_width * (1 - beyond.clamp(0, 1)).sum(1)

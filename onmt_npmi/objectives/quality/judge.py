@@ -1,7 +1,7 @@
 """A pair's quality, judged against running statistics of the training corpus.
 
-Each check gives a deviation: how far the pair lies on the bad side of the corpus's typical pair, in
-units of the spread among good pairs. Their Euclidean norm sets the quality, and the largest is the reason.
+Each check gives a deviation: how far the pair lies on the bad side of the typical pair, in standard
+deviations of the good pairs. The Euclidean norm of the deviations sets the quality.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,25 +11,14 @@ import torch
 from torch import Tensor
 
 from onmt_npmi.objectives.base import ScoredBatch
+from onmt_npmi.objectives.quality.norms import NpmiNorm, SurfaceNorm
 from onmt_npmi.objectives.quality.surface import Measures, Surface
-from onmt_npmi.objectives.running import RunningQuantiles
 
-REASONS = ("ok", "misaligned", "copy", "addition", "source_language", "target_language", "omission")
+# A fault often trips later checks too, so the first one that fails by itself gives the reason.
+REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "addition", "omission")
 
-LIMIT = 3.0  # the distance at which the quality is a half
+LIMIT = 3.0  # the norm at which the quality is a half
 STEEPNESS = 3.0
-
-# Overlap, length, and the rarity of each side.
-_RANGES = [(0.0, 1.0), (-3.0, 3.0), (-3.0, 3.0), (-3.0, 3.0)]
-_LEAST_SPREAD = [0.17, 0.05, 0.05, 0.05]
-_UNSEEN_SPREAD = [0.17, 0.25, 100.0, 100.0]  # before any statistics, language cannot be judged
-_MEDIAN_TO_DEVIATION = 1.4826  # of a normal distribution's absolute values
-
-# NPMI has a natural zero, so one figure calibrates it: a level that only true translations reach.
-_LEVEL_QUANTILE = 0.75
-_UNSEEN_LEVEL = 0.3
-NPMI_SPREAD, NPMI_LEAST_SPREAD = 0.22, 0.01
-NPMI_TRUSTED = 0.04  # under this level the translation model is hardly ahead of the language model
 
 SETTLING_BATCHES = 50  # batches are sorted by length, so a few of them say little about the corpus
 _UNFILTERED_EVERY = 16  # such a batch counts whole, so that no first impression can last for ever
@@ -44,21 +33,13 @@ class Quality(torch.nn.Module):
     """An objective keeps this as its `quality`, and the statistics then travel in its checkpoints."""
 
     batches: Tensor  # [] observed so far
-    centre: Tensor  # [4] of the surface measures
-    spread: Tensor  # [4]
-    least_spread: Tensor  # [4]
-    level: Tensor  # [1] of sentence NPMI
 
     def __init__(self, source_tokens: Sequence[str], target_tokens: Sequence[str]) -> None:
         super().__init__()
         self.surface = Surface(source_tokens, target_tokens)
-        self.values_and_offsets = RunningQuantiles(_RANGES + [(0.0, 1.0)] * len(_RANGES))
-        self.npmis = RunningQuantiles([(-0.25, 0.75)])
+        self.surface_norm = SurfaceNorm()
+        self.npmi_norm = NpmiNorm()
         self.register_buffer("batches", torch.tensor(0))
-        self.register_buffer("centre", torch.zeros(len(_RANGES)))
-        self.register_buffer("spread", torch.tensor(_UNSEEN_SPREAD))
-        self.register_buffer("least_spread", torch.tensor(_LEAST_SPREAD), persistent=False)
-        self.register_buffer("level", torch.tensor([_UNSEEN_LEVEL]))
 
     def restore(self, objective_state: Mapping[str, Tensor]) -> bool:
         """Load the statistics from a checkpoint's objective buffers. False if it has too few, or none."""
@@ -71,43 +52,29 @@ class Quality(torch.nn.Module):
         """Each row's result depends on that row and on the statistics alone."""
         deviations = self._deviations(self.surface.measure(batch), sentence_npmi(batch))
         quality = _quality(deviations)
-        return Judgement(quality, (deviations.argmax(1) + 1) * (quality < 0.5))
+        return Judgement(quality, (deviations.clamp(max=LIMIT).argmax(1) + 1) * (quality < 0.5))
 
     def observe(self, batch: ScoredBatch, npmi: Tensor) -> Tensor:
-        """The quality [B] of a training batch, 1 until the statistics settle. They then learn from it."""
+        """The quality [B] of a training batch, 1 until the statistics settle. They learn from its good pairs."""
         measures = self.surface.measure(batch)
-        deviations = self._deviations(measures, npmi) * (self.batches >= SETTLING_BATCHES)
-        quality = _quality(deviations)
+        deviations = self._deviations(measures, npmi)
+        quality = _quality(deviations).where(self.batches >= SETTLING_BATCHES, 1.0)
 
-        # Only good pairs say what is typical. The level hears every pair whose surface is sound:
-        # it must be free to fall, and copies, which have the highest NPMI of all, must not raise it.
-        real = batch.target_mask[:, 0]
         self.batches += 1
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
-        good = real & ((quality >= 0.5) | unfiltered)
-        sound = real & ((deviations[:, 1:].amax(1) < LIMIT) | unfiltered)
-
-        # Memory grows with the run, so that no length of run needs its own setting. NPMI moves faster.
-        slowly = 1 - 1 / (self.batches / 4).clamp(25, 2000)
-        offsets = ((measures.values - self.centre) * measures.reliability).abs()
-        self.surface.count(measures, good, slowly)
-        self.values_and_offsets.add(torch.cat([measures.values, offsets], 1), good[:, None], slowly)
-        self.npmis.add(npmi[:, None], sound[:, None], slowly**4)
-
-        centre, offset = self.values_and_offsets.quantile(0.5).chunk(2)
-        self.centre.copy_(centre)
-        torch.maximum(_MEDIAN_TO_DEVIATION * offset, self.least_spread, out=self.spread)
-        self.level.copy_(self.npmis.quantile(_LEVEL_QUANTILE))
+        counted = batch.target_mask[:, 0] & ((quality >= 0.5) | unfiltered)
+        retained = 1 - 4 / self.batches.clamp(100, 8000)  # memory grows with the run, whatever its length
+        self.surface.count(measures, counted, retained)
+        self.surface_norm.learn(measures, counted, retained)
+        # Copies have the highest NPMI of all, and never set its norm. It moves fast, as the models learn.
+        counted = counted & (deviations[:, 0] < LIMIT) & (self.npmi_norm.is_plausible(npmi) | unfiltered)
+        self.npmi_norm.learn(npmi, counted, retained**4)
         return quality
 
     def _deviations(self, measures: Measures, npmi: Tensor) -> Tensor:
         """[B, 6], in the order of REASONS[1:]."""
-        surface = (measures.values - self.centre) * measures.reliability / self.spread  # [B, 4]
-        trust = (self.level / NPMI_TRUSTED).clamp(0, 1)
-        shortfall = (self.level - npmi[:, None]) * (
-            trust / (NPMI_SPREAD * self.level.abs() + NPMI_LEAST_SPREAD)
-        )
-        return torch.cat([shortfall, surface, -surface[:, 1:2]], 1).relu()
+        words, length = self.surface_norm.standardise(measures).split([3, 1], dim=1)
+        return torch.cat([words, self.npmi_norm.shortfall(npmi)[:, None], length, -length], 1).relu()
 
 
 def sentence_npmi(batch: ScoredBatch) -> Tensor:

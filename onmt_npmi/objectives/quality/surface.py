@@ -14,11 +14,11 @@ from onmt_npmi.objectives.quality.spelling import Role, spell
 NAME_WEIGHT = 0.1  # part of a name or a number
 COMMON_WEIGHT = 0.15  # as frequent in one language as in the other
 OVERLAP_PRIOR = 6.0  # characters of translated text granted to each pair, so that a name alone is no copy
-HALF_RELIABLE = 40.0  # characters at which chance explains half of a measure's variance
+HALF_RELIABLE = 15.0  # characters at which a measure counts half
 
 
 class Measures(NamedTuple):
-    values: Tensor  # [B, 4] overlap, log length ratio, log rarity of the source and of the target
+    values: Tensor  # [B, 4] overlap, log rarity of the source and of the target, log length ratio
     reliability: Tensor  # [B, 4] from 0 to 1: short texts stray further by chance
     forms: Tensor  # [B, 2, L] source, then target
     mask: Tensor  # [B, 2, L]
@@ -58,9 +58,9 @@ class Surface(torch.nn.Module):
 
         overlap = copied[:, :1] / (evidence[:, :1] + OVERLAP_PRIOR)
         # Another language breaks into pieces that are both short and rare: many nats for each character.
-        values = torch.cat([overlap, length.log().diff(), (information / evidence).log()], 1)
-        amount = torch.cat([length.mean(1, keepdim=True), evidence], 1)  # [B, 3]
-        reliability = pad((amount / (amount + HALF_RELIABLE)).sqrt(), (1, 0), value=1.0)
+        values = torch.cat([overlap, (information / evidence).log(), length.log().diff()], 1)
+        amount = torch.cat([evidence, length.mean(1, keepdim=True)], 1)  # [B, 3]
+        reliability = pad(amount / (amount + HALF_RELIABLE), (1, 0), value=1.0)
         return Measures(values, reliability, forms, mask)
 
     def count(self, measures: Measures, counted: Tensor, retained: Tensor) -> None:
