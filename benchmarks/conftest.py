@@ -41,23 +41,20 @@ def record(benchmark):
     def run(work, *, floor_seconds=None, timed=True, **labels):
         if benchmark.disabled:
             return benchmark(work)
-        once = measure.seconds(work)
-        calls = max(1, min(50, round(0.02 / once))) if ON_GPU else 1
-        rounds = max(3, min(9, round(2 / once))) if timed else 1
-        peak = []
-        # An untimed row has only its memory reported, so its one round is the one that measures that.
-        target = (
-            (lambda: measure.repeat(work, calls))
-            if timed
-            else (lambda: peak.append(measure.peak_bytes(work)))
-        )
-        benchmark.pedantic(target, rounds=rounds)
+        info = benchmark.extra_info
         benchmark.group = f"{labels['operation']} {labels['shape']}"
-        benchmark.extra_info.update(
-            labels,
-            calls_per_round=calls if timed else 1,
-            peak_bytes=peak[0] if peak else measure.peak_bytes(work),
-            kernel_seconds=measure.kernel_seconds(work) if ON_GPU and timed else None,
+        info.update(labels, calls_per_round=1, kernel_seconds=None, floor_seconds=None)
+        if ON_GPU:
+            measure.repeat(work)  # a first call loads kernels and workspaces
+        if not timed:
+            return benchmark.pedantic(lambda: info.update(peak_bytes=measure.peak_bytes(work)))
+        once = measure.seconds(lambda: info.update(peak_bytes=measure.peak_bytes(work)))
+        if ON_GPU:
+            info.update(calls_per_round=max(1, min(50, round(0.02 / once))))
+        rounds = max(3, min(15, round(4 / once)))
+        benchmark.pedantic(measure.repeat, (work, info["calls_per_round"]), rounds=rounds)
+        info.update(
+            kernel_seconds=measure.kernel_seconds(work) if ON_GPU else None,
             floor_seconds=floor_seconds() if floor_seconds else None,
         )
         return None

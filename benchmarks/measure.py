@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.workloads import DEVICE, DTYPE, ON_GPU
+from npmi_kernels.torch_ops import buffers
 
 Work = Callable[[], object]
 
@@ -55,6 +56,7 @@ def peak_bytes(work: Work) -> int:
         work()
         return torch.cuda.max_memory_allocated() - before
     gc.collect()
+    buffers.release()  # or the buffer that the CPU head keeps would go uncounted
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _high_water_mark()
@@ -67,7 +69,7 @@ def _high_water_mark() -> int:
 
 
 def _best_seconds(work: Work) -> float:
-    return min(seconds(work, 10 if ON_GPU else 1) for _ in range(5))
+    return min(seconds(work, 10 if ON_GPU else 1) for _ in range(9))
 
 
 @functools.cache

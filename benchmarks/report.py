@@ -37,7 +37,14 @@ def take_in(raw: Path) -> None:
     for benchmark in saved["benchmarks"]:
         row, statistics = benchmark["extra_info"], benchmark["stats"]
         calls = row.pop("calls_per_round")
-        times = {"seconds": "median", "fastest_seconds": "min", "slowest_seconds": "max"}
+        # Other tenants of a CPU only ever add time. A GPU's fastest round is its coolest, so take its median.
+        typical = "min" if setting["device"] == "cpu" else "median"
+        times = {
+            "seconds": typical,
+            "fastest_seconds": "min",
+            "median_seconds": "median",
+            "slowest_seconds": "max",
+        }
         rows.append(row | {name: statistics[key] / calls for name, key in times.items()})
     path = HERE / "results" / f"kernels-{setting['device']}.json"
     path.write_text(json.dumps(setting | {"rows": rows}, indent=1) + "\n")

@@ -1,5 +1,6 @@
 """The kernel benchmarks' results as Markdown: targets first, then every row."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ Row = dict[str, Any]
 BARE = "three matmuls"
 PEERS = "torch.compile", "Liger", "Cut Cross Entropy"
 TITLES = {"head": "Weighted head", "weights": "`npmi_weights` from logits", "three heads": "Three heads"}
+TARGET_HEADER = "Ratio", "Target", "Measured", "Met"
 CPU_SHAPES = "N2048-V8000-d128-float32", "N4096-V10000-d512-float32"
 GPU_SHAPES = "N4096-V10000-d512-bfloat16", "N32768-V32000-d512-bfloat16"
 
@@ -51,11 +53,13 @@ def _verdict(
 ) -> list[str]:
     met = value >= at_least if at_least else value <= at_most
     target = f"{'≥' if at_least else '≤'} {form.format(at_least or at_most)}"
+    if math.isnan(value):
+        return [what, target, "not measured", ""]
     return [what, target, form.format(value), "yes" if met else "**no**"]
 
 
 def _ratio(rows: dict[str, Row], above: str, below: str, figure: str = "seconds") -> float:
-    return rows[above][figure] / rows[below][figure]
+    return rows[above][figure] / rows[below][figure] if above in rows and below in rows else math.nan
 
 
 def _cpu_targets(run: Run) -> Iterator[list[str]]:
@@ -71,13 +75,15 @@ def _gpu_targets(run: Run) -> Iterator[list[str]]:
         rows, what = run.at("weights", shape), f"`npmi_weights`, {spell(shape, 'weights')}"
         for other, target in ("reference", 5), ("torch.compile", 1):
             yield _verdict(f"{what}: speed-up over {other}", _ratio(rows, other, "triton"), at_least=target)
-    share = rows["triton"]["floor_seconds"] / rows["triton"]["seconds"]
+    share = rows["triton"]["floor_seconds"] / rows["triton"]["seconds"] if "triton" in rows else math.nan
     yield _verdict(f"{what}: share of copy bandwidth", share, at_least=0.8, form="{:.0%}")
     for shape in GPU_SHAPES:
         rows, what = run.at("head", shape), f"head, {spell(shape)}"
         for peer in PEERS:
-            if forms := [_ratio(rows, name, "triton") for name in rows if name.startswith(peer)]:
-                yield _verdict(f"{what}: speed-up over the best form of {peer}", min(forms), at_least=1)
+            forms = [_ratio(rows, name, "triton") for name in rows if name.startswith(peer)]
+            yield _verdict(
+                f"{what}: speed-up over the best form of {peer}", min(forms, default=math.nan), at_least=1
+            )
         for name, mode in ("triton", "eager"), ("triton, CUDA graph", "as a CUDA graph"):
             yield _verdict(
                 f"{what}: time over its three matmuls, {mode}", _ratio(rows, name, BARE), at_most=1.35
@@ -124,16 +130,24 @@ def _section(run: Run) -> str:
     parts = [
         f"## {run.hardware}\n",
         f"{versions}. In the same run {ceilings}.\n",
-        table(["Ratio", "Target", "Measured", "Met"], _targets(run)),
+        table(TARGET_HEADER, _targets(run)),
         *(_details(run, operation) for operation in TITLES if run.shapes(operation)),
     ]
     return "\n".join(parts)
 
 
 def render(runs: Sequence[Run]) -> str:
-    missing = {"cpu", "gpu"} - {run.device for run in runs}
-    sections = [
-        *map(_section, runs),
-        *(f"## {device.upper()}\n\nNot measured.\n" for device in sorted(missing)),
-    ]
+    sections = [_section(run) for run in runs]
+    if all(run.device != "gpu" for run in runs):
+        nothing = Run(
+            device="gpu",
+            hardware="",
+            versions={},
+            copy_bytes_per_second=0,
+            matmul_operations_per_second=0,
+            rows=[],
+        )
+        sections.append(
+            "## H100\n\nThe kernels have not run on a GPU.\n\n" + table(TARGET_HEADER, _targets(nothing))
+        )
     return "\n".join(sections)

@@ -37,7 +37,9 @@ def step(models, name):
 @pytest.mark.parametrize("name", ["reference", "reference, one at a time", FAST, f"{FAST}, low memory"])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_three_heads(record, sized, name):
-    """Results are checked in `test_head`. The first run, before the measured one, allocates the gradients."""
+    """Results are checked in `test_head`."""
     models = [head_inputs(sized) for _ in range(3)]
+    for leaf in (leaf for model in models for leaf in model.leaves):
+        leaf.grad = torch.zeros_like(leaf)
     record(lambda: step(models, name), timed=False, operation="three heads", shape=str(sized), contender=name)
     assert all(leaf.grad.isfinite().all() and leaf.grad.any() for model in models for leaf in model.leaves)
