@@ -63,7 +63,9 @@ class FusedHead(torch.autograd.Function):
 
 def _chunks(layer: OutputLayer, hidden: Tensor) -> list[slice]:
     elements = CHUNK_ELEMENTS["cpu" if hidden.is_cpu else "gpu"]
-    return list(row_chunks(len(hidden), len(layer.weight), elements=elements, at_least=16))
+    return list(
+        row_chunks(len(hidden), len(layer.weight), elements=elements, multiple=16)
+    )  # keeps slices aligned
 
 
 def _score_in_chunks(head: Head, layer: OutputLayer, hidden: Tensor, target: Tensor) -> TokenScores:

@@ -40,7 +40,7 @@ class Head(NamedTuple):
     backward: Callable[[OutputLayer, Tensor, Tensor, Saved, Tensor], Gradients]
 
 
-def row_chunks(rows: int, width: int, *, elements: int, at_least: int = 1) -> Iterator[slice]:
+def row_chunks(rows: int, width: int, *, elements: int, multiple: int = 1) -> Iterator[slice]:
     """Cut a [rows, width] matrix into runs of rows that hold about `elements` each."""
-    step = max(elements // width // 16 * 16, at_least)  # whole multiples of 16 keep every slice aligned
+    step = max(elements // width // multiple, 1) * multiple
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

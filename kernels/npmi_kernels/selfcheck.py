@@ -10,7 +10,7 @@ from npmi_kernels import reference
 from npmi_kernels.fused import fused_cross_entropy
 from npmi_kernels.results import TokenScores
 
-PAD, VOCABULARY, SIZE, SMOOTHING = 1, 203, 64, 0.1
+PAD, VOCABULARY, SIZE, SMOOTHING = 1, 203, 256, 0.1
 TOLERANCES = {torch.float32: 3e-3, torch.float16: 1e-2, torch.bfloat16: 3e-2}  # float32 products may be TF32
 
 
@@ -41,7 +41,7 @@ def _check_weights(ops: ModuleType, device: torch.device, random: torch.Generato
 
 def _check_head(ops: ModuleType, device: torch.device, random: torch.Generator, dtype: torch.dtype) -> None:
     shapes = (19, SIZE), (VOCABULARY, SIZE), (VOCABULARY,)
-    inputs = [(0.5 * torch.randn(shape, generator=random)).to(dtype) for shape in shapes]
+    inputs = [(0.3 * torch.randn(shape, generator=random)).to(dtype) for shape in shapes]
     target = torch.randint(VOCABULARY, (19,), generator=random).index_fill(0, torch.tensor(3), PAD)
     upstream = torch.rand(19, generator=random)
 

@@ -52,7 +52,7 @@ def record_builds(options):
 
     def compile_only(kernel, *arguments, **settings):
         build = run(kernel, *arguments, **(options | settings | {"warmup": True}))
-        builds[id(build)] = kernel.__name__, str(arguments[0].dtype), build
+        builds[id(build)] = kernel.__name__, str(getattr(arguments[0], "dtype", None)), build
 
     triton.JITFunction.run = compile_only
     backends._triton_fault = lambda device: None  # nothing runs, so there is nothing to check

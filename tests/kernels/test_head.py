@@ -120,3 +120,16 @@ def test_any_shape(fast_backend, tokens, vocabulary, size, smoothing):
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         change(head_problem()).solve("torch")
+
+
+def test_two_heads_alive_at_once_keep_their_own_buffers():
+    problems = head_problem(seed=0), head_problem(seed=7)
+    states = [problem.hidden.requires_grad_() for problem in problems]
+    losses = [
+        linear_cross_entropy(p.hidden, p.weight, p.bias, p.target, label_smoothing=0.1, backend="torch").loss
+        for p in problems
+    ]
+    gradients = torch.autograd.grad(losses, states, [problem.d_loss for problem in problems])
+    torch.testing.assert_close(
+        list(gradients), [problem.solve("reference")["d_hidden"] for problem in problems]
+    )

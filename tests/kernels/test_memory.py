@@ -6,6 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from npmi_kernels import fused, linear_cross_entropy, npmi_weights, resolve_backend
+from npmi_kernels.torch_ops.buffers import new_buffer
 from tests.kernels.problems import DEVICE, PAD, head_problem, three_models
 
 TOKENS, VOCABULARY = 32, 100
@@ -62,6 +63,18 @@ def test_the_cpu_computes_no_logits_for_padding():
     with Allocations() as allocations:
         problem.solve("torch")
     assert max(allocations.sizes) == 8 * VOCABULARY * 4  # two more of the first ten are padding
+
+
+def test_the_cpu_buffer_is_used_again_but_never_shared():
+    like = torch.empty(0)
+    first = new_buffer(like, 4, 8)
+    address, view = first.data_ptr(), first[1:]
+    del first
+    second = new_buffer(like, 4, 8)
+    assert second.data_ptr() != address
+    del view
+    assert new_buffer(like, 3, 8).data_ptr() == address
+    assert new_buffer(like, 400, 80).shape == (400, 80)
 
 
 def test_triton_weights_need_no_temporary_as_large_as_a_row(triton_runs):

@@ -140,6 +140,11 @@ def test_strided_inputs(backend):
     torch.testing.assert_close(npmi_weights(*strided, backend=backend), expected)
 
 
+@pytest.mark.parametrize("vocabulary", [100_000, 400_000])
+def test_logits_larger_than_a_chunk(vocabulary):
+    assert_matches_float64(npmi_weights, three_models([4, 1, 3], [2, 2, 1], (vocabulary, 9)), "torch")
+
+
 def test_weights_are_detached(backend):
     tm, *rest = three_models([2], [2])
     assert not npmi_weights(tm.requires_grad_(), *rest, backend=backend).weights.requires_grad

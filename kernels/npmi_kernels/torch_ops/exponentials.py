@@ -13,7 +13,8 @@ from torch import Tensor
 
 from npmi_kernels.layer import Gradients, OutputLayer, Saved
 from npmi_kernels.results import TokenScores
-from npmi_kernels.torch_ops.rows import chunks, exponentiate_, new_buffer, token_scores
+from npmi_kernels.torch_ops.buffers import new_buffer
+from npmi_kernels.torch_ops.rows import chunks, exponentiate_, token_scores
 
 
 def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> tuple[TokenScores, Saved]:
@@ -21,11 +22,10 @@ def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> t
     real = target != layer.pad_id
     gold = target.where(real, 0)
     bias = weight.new_zeros(vocabulary) if layer.bias is None else layer.bias.float()
-    exponentials = new_buffer(hidden, len(hidden), vocabulary)
+    exponentials = torch.mm(hidden, weight.T, out=new_buffer(hidden, len(hidden), vocabulary))
     statistics = hidden.new_empty(3, len(hidden))
-    for rows in chunks(hidden, vocabulary, at_least=256):
-        logits = torch.mm(hidden[rows], weight.T, out=exponentials[rows]).add_(bias)
-        statistics[:, rows] = exponentiate_(logits, gold[rows])
+    for rows in chunks(hidden, vocabulary):
+        statistics[:, rows] = exponentiate_(exponentials[rows].add_(bias), gold[rows])
     total = statistics[2]
     exponentials.scatter_add_(1, gold[:, None], (layer.smoothing - 1) * total[:, None])
     mean_weight = weight.mean(0)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,16 +12,9 @@ from npmi_kernels.results import TokenScores
 BITS = math.log2(math.e)
 
 
-def new_buffer(like: Tensor, rows: int, width: int) -> Tensor:
-    """NumPy asks Linux for huge pages and torch does not: first touching 64 MB takes 4 ms in place of 40."""
-    if not like.is_cpu:
-        return like.new_empty(rows, width)
-    return torch.from_numpy(np.empty((rows, width * like.itemsize), np.uint8)).view(like.dtype)
-
-
-def chunks(matrix: Tensor, width: int, at_least: int = 1) -> Iterator[slice]:
+def chunks(matrix: Tensor, width: int) -> Iterator[slice]:
     """Runs of rows whose logits stay in a CPU's cache between passes, or that keep a GPU busy."""
-    return row_chunks(len(matrix), width, elements=2**20 if matrix.is_cpu else 2**24, at_least=at_least)
+    return row_chunks(len(matrix), width, elements=2**20 if matrix.is_cpu else 2**24)
 
 
 def shifted_exp_(logits: Tensor, shift: Tensor) -> Tensor:
@@ -50,13 +42,12 @@ def token_scores(layer: OutputLayer, real: Tensor, statistics: Tensor, mean_logi
 def gold_logprobs(logits: Tensor, gold: Tensor, pad_id: int) -> Tensor:
     """[B, T, V] logits and [B, T] ids give [B, T] log-probabilities, with no [B, T, V] temporary."""
     real = gold != pad_id
-    # Padding is skipped only on the CPU: on a GPU, counting it would make the host wait.
-    flat = real.flatten().nonzero()[:, 0] if logits.is_cpu else torch.arange(gold.numel(), device=gold.device)
-    sentence, position = flat // gold.shape[1], flat % gold.shape[1]
-    ids = gold.where(real, 0)
-    logprobs = torch.zeros_like(gold, dtype=torch.float32)
-    for rows in chunks(sentence, logits.shape[-1]):
-        at = sentence[rows], position[rows]
-        gold_logit, peak, total = exponentiate_(logits[at].float(), ids[at])
-        logprobs[at] = gold_logit - peak - total.log()
+    ids, (_, length, vocabulary) = gold.where(real, 0), logits.shape
+    logprobs = torch.empty(gold.shape, dtype=torch.float32, device=logits.device)
+    for sentences in chunks(logits, max(length, 1) * vocabulary):
+        for positions in chunks(logits[0], vocabulary):  # more than one only if a sentence is too large
+            at = sentences, positions
+            copy = logits[at].to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+            gold_logit, peak, total = exponentiate_(copy.view(-1, vocabulary), ids[at].flatten())
+            logprobs[at] = (gold_logit - peak - total.log()).view_as(ids[at])
     return logprobs.where(real, 0)
