@@ -12,4 +12,6 @@ def track(
     items: Iterable[Item], description: str, *, total: int | None = None, done: int = 0, unit: str = "lines"
 ) -> Iterator[Item]:
     """Yield `items` under a progress bar, which appears only if the work lasts."""
-    yield from tqdm(items, desc=description, total=total, initial=done, unit=f" {unit}", delay=1, mininterval=1)
+    yield from tqdm(
+        items, desc=description, total=total, initial=done, unit=f" {unit}", delay=1, mininterval=1
+    )

@@ -2,12 +2,13 @@
 
     version           FORMAT_VERSION
     step              optimiser steps done
-    language_models   role ("source", "target" or "shared") -> {"opt", "model", "generator", "vocab"}
+    language_models   role ("source", "target" or "shared") -> {"opt", "model", "generator", "vocab", "pretrained"}
     objective         the objective's buffers, such as running statistics
     tokenizer         option name -> the bytes of the file that it names, as a uint8 tensor
     validation        this step's validation figures ("bleu", "perplexity", ...), or None
     block             "synthetic", "authentic", or None outside the block regime
     resume            what only training needs; absent from averaged checkpoints
+    averaged          in averaged checkpoints alone: the file, step and block of each input
 
 Values are tensors, plain containers and `argparse.Namespace` alone, so that `weights_only` can load them.
 """

@@ -40,7 +40,9 @@ class Run:
     def checkpoints(self) -> dict[int, Path]:
         """Step -> file, oldest first."""
         matches = (_CHECKPOINT_NAME.fullmatch(path.name) for path in self.prefix.parent.glob("*.pt"))
-        steps = sorted(int(match["step"]) for match in matches if match and match["prefix"] == self.prefix.name)
+        steps = sorted(
+            int(match["step"]) for match in matches if match and match["prefix"] == self.prefix.name
+        )
         return {step: self.checkpoint_path(step) for step in steps}
 
     def last(self, count: int) -> list[Path]:

@@ -1,11 +1,24 @@
 """The `onmt-npmi` command. Each module imports torch only when its command runs, to keep `--help` quick."""
 
-import importlib
-import importlib.util
 import logging
 
 import typer
 
+from onmt_npmi.cli import (
+    average,
+    backtranslate,
+    demo,
+    evaluate,
+    experiment,
+    export,
+    filter,
+    prepare,
+    rate,
+    report,
+    score,
+    train,
+    translate,
+)
 from onmt_npmi.errors import exit_on_user_error
 
 app = typer.Typer(
@@ -15,21 +28,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)
-
-for name in "demo prepare train translate average export evaluate experiment score filter report backtranslate rate".split():
-    if importlib.util.find_spec(f"onmt_npmi.cli.{name}"):
-        module = importlib.import_module(f"onmt_npmi.cli.{name}")
-        if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
-        else:
-            app.command(name, context_settings=getattr(module, "CONTEXT", None))(module.command)
+app.command("demo")(demo.command)
+app.command("prepare")(prepare.command)
+app.command("train", context_settings=train.CONTEXT)(train.command)
+app.command("translate")(translate.command)
+app.command("average")(average.command)
+app.command("export")(export.command)
+app.command("evaluate")(evaluate.command)
+app.command("experiment")(experiment.command)
+app.command("score")(score.command)
+app.command("filter")(filter.command)
+app.command("report")(report.command)
+app.command("backtranslate")(backtranslate.command)
+app.add_typer(rate.app, name="rate")
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
     logger = logging.getLogger("onmt_npmi")
-    logger.addHandler(handler)
+    logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     with exit_on_user_error():

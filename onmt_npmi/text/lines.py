@@ -46,7 +46,9 @@ def read_lines(path: Path | str, encoding: str = "utf-8", long_lines: LongLines 
                     raise UserError(f"{path}:1: lines end in a bare carriage return; save it with LF or CRLF")
                 if len(line) > MAX_LINE_LENGTH and long_lines != "keep":
                     if long_lines == "refuse":
-                        raise UserError(f"{path}:{number}: the line is over {MAX_LINE_LENGTH:,} characters long")
+                        raise UserError(
+                            f"{path}:{number}: the line is over {MAX_LINE_LENGTH:,} characters long"
+                        )
                     while raw and not raw.endswith("\n"):
                         raw = file.readline(limit)
                     line = LongLine(line[:MAX_LINE_LENGTH])
@@ -65,7 +67,9 @@ def count_lines(path: Path | str, encoding: str = "utf-8", long_lines: LongLines
     return sum(1 for _ in read_lines(path, encoding, long_lines))
 
 
-def count_parallel(paths: Sequence[Path | str], encoding: str = "utf-8", long_lines: LongLines = "refuse") -> int:
+def count_parallel(
+    paths: Sequence[Path | str], encoding: str = "utf-8", long_lines: LongLines = "refuse"
+) -> int:
     """The line count that `paths` share. Call it before any work, so that a bad file costs nothing."""
     return require_equal_counts([(path, count_lines(path, encoding, long_lines)) for path in paths])
 

@@ -53,9 +53,9 @@ adam_beta1: 0.9
 adam_beta2: 0.98
 adam_eps: 1.0e-9
 max_grad_norm: 0
-# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 3e-3, then falls as 1 / sqrt(step).
+# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 4.4e-3, then falls as 1 / sqrt(step).
 decay_method: noam
-learning_rate: 0.67882
+learning_rate: 1.0
 warmup_steps: 400
 
 # A step takes batch_size * accum_count tokens on each device.

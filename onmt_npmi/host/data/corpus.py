@@ -72,7 +72,7 @@ def open_corpus(
 
     logger.info(f"Corpus '{name}': {record['size']:,} pairs.")
     for fault, (count, first) in record["skipped"].items():
-        message = f"corpus '{name}': {count:,} pairs have {fault}, the first at {first}"
+        message = f"corpus '{name}', pairs with {fault}: {count:,}, the first at {first}"
         if blank_level == "error":
             raise UserError(f"{message} (skip_empty_level is `error`)")
         if blank_level == "warning":

@@ -57,7 +57,7 @@ class Trainer(HostTrainer):
         self.reports = Reports(opt, parts.step.tally, ranks)
         self.history: list[dict[str, Any]] = []  # one entry for each validation
         self._block: str | None = None  # of the latest step
-        self._dropout: tuple[float, float] | None = None
+        self._dropout = (opt.dropout[0], opt.attention_dropout[0])  # as the models were built
         self._saved_step = self.steps_done
 
     @property
@@ -124,8 +124,7 @@ class Trainer(HostTrainer):
     def _follow_schedules(self, step: int) -> None:
         stage = max((i for i, start in enumerate(self.opt.dropout_steps) if step > start), default=0)
         if (dropout := (self.opt.dropout[stage], self.opt.attention_dropout[stage])) != self._dropout:
-            if self._dropout:
-                logger.info(f"Step {step}: dropout is now {dropout[0]}, and attention dropout {dropout[1]}.")
+            logger.info(f"Step {step}: dropout is now {dropout[0]}, and attention dropout {dropout[1]}.")
             self.parts.step.set_dropout(*dropout)
             self._dropout = dropout
         if self.parts.data.block != self._block:

@@ -1,0 +1,55 @@
+# Each target sets up what it needs. docs/development.md describes them.
+PYTHON ?= python3
+PEARMUT_PYTHON ?= python3.12
+TORCH := torch==2.13.0
+BIN := .venv/bin
+PYTEST := -m pytest -q -n 2 --dist worksteal
+
+.PHONY: setup demo test lint test-all test-slow test-wheel bench
+
+setup: .venv/ready
+
+# OpenNMT-py pins torch<2.3, so both packages go in without their requirements, which follow unpinned.
+.venv/ready: pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q $(TORCH) packaging
+	$(BIN)/pip install -q --no-deps OpenNMT-py==3.5.1 -e .
+	$(BIN)/python scripts/current_requirements.py > .venv/requirements.txt
+	$(BIN)/pip install -q --no-warn-conflicts -r .venv/requirements.txt
+	touch $@
+
+demo: setup
+	$(BIN)/onmt-npmi demo --out demo
+
+test: setup
+	$(BIN)/python $(PYTEST)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-all: test test-slow test-wheel
+
+test-slow: setup .venv-comet/ready .venv-pearmut/ready
+	ONMT_NPMI_COMET_PYTHON=$(CURDIR)/.venv-comet/bin/python \
+	ONMT_NPMI_PEARMUT_PYTHON=$(CURDIR)/.venv-pearmut/bin/python \
+	$(BIN)/python $(PYTEST) -m slow
+
+# What plain `pip install` gives a user: the wheel on torch 2.2.2.
+test-wheel: setup
+	scripts/test_wheel.sh $(PYTHON)
+
+.venv-comet/ready:
+	$(PYTHON) -m venv .venv-comet
+	.venv-comet/bin/pip install -q --no-compile $(TORCH) "unbabel-comet>=2.2.7" "setuptools<81"
+	touch $@
+
+.venv-pearmut/ready:
+	$(PEARMUT_PYTHON) -m venv .venv-pearmut
+	.venv-pearmut/bin/pip install -q pearmut==1.1.6
+	touch $@
+
+bench: setup
+	scripts/benchmark.sh $(BIN)/python

@@ -1,0 +1,46 @@
+import multiprocessing
+import random
+import time
+
+import pytest
+import torch
+
+from onmt_npmi.checkpoints.format import load_checkpoint
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.host.launch import train
+from tests.tiny import latest, weights
+
+
+@pytest.mark.slow
+def test_twenty_kills_at_random_times_lose_nothing(tiny, tmp_path):
+    # A checkpoint at every step puts many of the kills inside a write.
+    keys = {
+        "resume": True,
+        "save_checkpoint_steps": 1,
+        "keep_checkpoint": 1,
+        "weight_tau": 1,
+        "num_workers": 1,
+    }
+    config = tiny.config(tmp_path / "killed", train_steps=0, **keys)
+    run, clock, steps = Run(tmp_path / "killed/model"), random.Random(1), [0]
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["onmt_npmi.host.launch", "torch._dynamo"])
+    for kill in range(20):
+        process = context.Process(target=train, args=(["-config", str(config)],))
+        process.start()
+        while kill % 4 != 0 and process.is_alive() and max(run.checkpoints(), default=0) == steps[-1]:
+            time.sleep(0.01)  # three kills in four wait for training, and the others may hit the start-up
+        time.sleep(clock.uniform(0, 0.3))
+        assert process.is_alive()
+        process.kill()
+        process.join()
+        steps.append(
+            max((load_checkpoint(path)["npmi"]["step"] for path in run.checkpoints().values()), default=0)
+        )
+    assert steps == sorted(steps)
+    assert steps[-1] >= 15
+
+    tiny.train(tmp_path / "killed", train_steps=steps[-1] + 2, **keys)
+    unbroken = tiny.train(tmp_path / "unbroken", train_steps=steps[-1] + 2, weight_tau=1)
+    torch.testing.assert_close(weights(latest(run)), weights(latest(unbroken)), atol=0, rtol=0)
+    assert not list((tmp_path / "killed").glob(".*_step_*partial"))

@@ -1,0 +1,182 @@
+import logging
+import sys
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from onmt_npmi.host.launch import parse, train
+from tests.tiny import latest, run_command, script
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"warmup": 7}, r"train\.yaml:\d+: unknown key 'warmup'; did you mean 'warmup_steps'"),
+        ({"weight_co": 0.3}, "did you mean 'weight_c0'"),
+        ({"objective": "npim"}, "unknown objective 'npim'; choose from ce, npmi"),
+        ({"objective": "nowhere.py:Mine"}, "could not be loaded"),
+        ({"objective": None, "objectiv": "npmi"}, "did you mean 'objective'"),
+        ({"objective": None, "weight_tua": 3}, "did you mean 'weight_tau'"),
+        ({"objective": None, "weight_c0": 0.3}, "'weight_c0' needs `objective`"),
+        ({"objective": None, "model_dtype": "bf16"}, "bf16 needs `objective`"),
+        ({"copy_attn": True}, "copy_attn: True` cannot be used"),
+        ({"generator_function": "sparsemax"}, "generator_function: sparsemax"),
+        ({"parallel_mode": "tensor_parallel"}, "parallel_mode: tensor_parallel"),
+        ({"lora_layers": ["w_1"]}, "lora_layers"),
+        ({"optim": "fusedadam"}, "use one of adam"),
+        ({"weight_c0": 1.5}, "weight_c0 must be from 0 to 1"),
+        ({"weight_tau": 0}, "weight_tau must be above 0"),
+        ({"heads": 3}, "multiple of heads"),
+        ({"dropout": [0.1, 0.2]}, "Number of dropout values"),
+        ({"lm_shared": True, "share_vocab": None}, "lm_shared needs a joint vocabulary"),
+        ({"bt_regime": "block"}, "needs an authentic corpus and one with `synthetic: true`"),
+        ({"cuda_graphs": True}, "one GPU"),
+        ({"world_size": 2}, "start with torchrun"),
+        ({"src_vocab": "nowhere.txt"}, "nowhere.txt: No such file"),
+        ({"src_subword_model": "nowhere.model"}, "check src_subword_model"),
+        ({"train_from": "nowhere.pt"}, "nowhere.pt: No such file"),
+        ({"early_stopping": 2, "early_stopping_criteria": ["blue"]}, "did you mean 'bleu'"),
+    ],
+    ids=str,
+)
+def test_a_bad_config_is_refused_by_name_before_training(tiny, tmp_path, keys, message):
+    with pytest.raises(SystemExit, match=message):
+        tiny.train(tmp_path, **keys)
+    assert not list(tmp_path.glob("*.pt"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"synthetc": True}, "did you mean 'synthetic'"),
+        ({"weight": -1}, "weight must be a number"),
+        ({"path_tgt": "nowhere"}, "path_tgt is nowhere"),
+        ({"transforms": ["docify"]}, "docify cannot be used"),
+    ],
+    ids=str,
+)
+def test_a_corpus_is_checked_too(tiny, tmp_path, keys, message):
+    with pytest.raises(SystemExit, match=f"corpus 'a'.*{message}"):
+        tiny.train(tmp_path, data={"a": tiny.corpus("train") | keys})
+
+
+def test_flags_override_keys_and_unknown_flags_are_refused(tiny, tmp_path):
+    config = ["-config", str(tiny.config(tmp_path, objective=None))]
+    opt = parse([*config, "-objective", "cbmi", "--weight_levels", "token", "--weight_c0=0.2"])
+    assert (opt.objective, opt.weight_levels, opt.weight_c0) == ("cbmi", ["token"], 0.2)
+    with pytest.raises(SystemExit, match="the command line: unknown key 'warmup'"):
+        parse([*config, "-objective", "ce", "-warmup", "3"])
+
+
+def test_keys_of_other_commands_are_accepted_and_not_read_as_prefixes(tiny, tmp_path):
+    config = tiny.config(tmp_path, beam_size=3, num_threads=2, gpu=0, model="x.pt", src="x.de")
+    assert parse(["-config", str(config)]).gpu_ranks == []
+
+
+def test_without_objective_the_stock_trainer_runs_and_unknown_keys_warn(tiny, tmp_path, caplog):
+    with caplog.at_level(logging.WARNING):
+        checkpoint = latest(tiny.train(tmp_path, objective=None, train_steps=1, labelsmoothing=0.2))
+    assert "did you mean 'label_smoothing'" in caplog.text
+    assert "npmi" not in checkpoint
+    assert not hasattr(checkpoint["opt"], "weight_c0")
+
+
+def test_triton_is_an_error_where_it_cannot_run(tiny, tmp_path):
+    command = [script("onmt_train"), "-config", tiny.config(tmp_path, loss_backend="triton")]
+    result = run_command(*command, TRITON_INTERPRET="0", CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1
+    assert "error: loss_backend triton" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_stock_commands_train_and_translate(tiny, tmp_path):
+    trained = run_command(
+        sys.executable, "-m", "onmt.bin.train", "-config", tiny.config(tmp_path, num_workers=1)
+    )
+    assert trained.returncode == 0, trained.stderr
+    assert "objective npmi" in next(line for line in trained.stderr.splitlines() if "INFO" in line)
+    files = [
+        "-model",
+        tmp_path / "model_step_6.pt",
+        "-src",
+        tiny.folder / "test.de",
+        "-output",
+        tmp_path / "out",
+    ]
+    translated = run_command(script("onmt_translate"), *files, "-beam_size", "1")
+    assert translated.returncode == 0, translated.stderr
+    assert len((tmp_path / "out").read_text(encoding="utf-8").splitlines()) == 20
+
+
+def test_the_hook_imports_nothing_heavy():
+    result = run_command(sys.executable, "-c", "import sys; print(*sys.modules)")
+    assert "onmt_npmi.host.hook" in result.stdout.split()
+    assert not {"torch", "onmt", "yaml"} & set(result.stdout.split())
+
+
+class Payload:
+    def __reduce__(self):
+        return print, ("code ran",)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="this torch has no safe loading")
+def test_loading_keeps_the_weights_only_protection(tiny, tmp_path, capsys):
+    from onmt.models.model_saver import load_checkpoint as load_as_host
+
+    torch.save({"model": Payload()}, tmp_path / "bad.pt")
+    with pytest.raises(SystemExit, match="unsafe to load"):
+        tiny.train(tmp_path, train_from=str(tmp_path / "bad.pt"))
+    with pytest.raises(Exception, match="Weights only load failed"):
+        load_as_host(str(tmp_path / "bad.pt"))
+    assert "code ran" not in capsys.readouterr().out
+
+
+def test_reports_and_tensorboard_show_our_figures(tiny, tmp_path, caplog):
+    boards = {"tensorboard": True, "tensorboard_log_dir": str(tmp_path / "board")}
+    train(["-config", str(tiny.config(tmp_path, report_every=3, valid_steps=6, **boards))])
+    events = EventAccumulator(str(next((tmp_path / "board").iterdir()))).Reload()
+    for name in ("c", "npmi", "source_lm_ppl", "target_lm_ppl", "ess", "guarded_percent"):
+        assert f" {name}: " in caplog.text
+        assert [event.step for event in events.Scalars(f"progress/{name}")] == [3, 6]
+    assert events.Scalars("progress/c")[-1].value == pytest.approx(0.28, abs=0.001)
+    assert "Loss back end: torch" in caplog.text
+    assert "Validation NPMI" in caplog.text
+
+
+def test_a_schedule_too_slow_for_the_run_is_pointed_out(tiny, tmp_path, caplog):
+    tiny.trainer(tmp_path, weight_tau=800, train_steps=2000)
+    assert "nearly plain cross-entropy. Try weight_tau 32" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "roles"),
+    [
+        ({"weight_levels": ["token"]}, {"source", "target"}),
+        ({"weight_schedule": "step"}, {"source", "target"}),
+        ({"lm_shared": True}, {"shared"}),
+        ({"objective": "cbmi", "weight_schedule": "exponential"}, {"target"}),
+        ({"encoder_type": "rnn", "decoder_type": "rnn", "heads": 3}, {"source", "target"}),
+    ],
+    ids=str,
+)
+def test_each_ablation_is_a_change_of_keys(tiny, tmp_path, keys, roles):
+    checkpoint = latest(tiny.train(tmp_path, **keys))
+    assert checkpoint["npmi"]["language_models"].keys() == roles
+    plain = latest(tiny.train(tmp_path / "plain"))
+    assert not torch.equal(checkpoint["generator"]["bias"], plain["generator"]["bias"])
+
+
+def test_separate_vocabularies(tiny, tmp_path):
+    for side in ("de", "en"):
+        words = sorted(set((tiny.folder / f"train.{side}").read_text(encoding="utf-8").split()))
+        (tmp_path / side).write_text("\n".join(words), encoding="utf-8")
+    separate = dict.fromkeys(["share_vocab", "share_embeddings", "transforms"])
+    checkpoint = latest(
+        tiny.train(tmp_path, src_vocab=str(tmp_path / "de"), tgt_vocab=str(tmp_path / "en"), **separate)
+    )
+    language_models = checkpoint["npmi"]["language_models"]
+    assert (
+        language_models["source"]["vocab"]["tgt"] == checkpoint["vocab"]["src"] != checkpoint["vocab"]["tgt"]
+    )
+    assert language_models["target"]["vocab"]["tgt"] == checkpoint["vocab"]["tgt"]

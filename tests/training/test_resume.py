@@ -1,0 +1,232 @@
+import errno
+import os
+import signal
+
+import pytest
+import torch
+
+from onmt_npmi.checkpoints.format import load_checkpoint
+from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.host.data.corpus import Corpus
+from onmt_npmi.host.training.reports import Reports
+from onmt_npmi.host.training.trainer import Trainer
+from tests.tiny import latest, run_command, script, weights
+
+SAMPLING = {
+    f"{side}_subword_{key}": value
+    for side in ("src", "tgt")
+    for key, value in [("nbest", -1), ("alpha", 0.2)]
+}
+RANDOM = {**SAMPLING, "transforms": ["sentencepiece", "tokendrop"], "bucket_size": 70, "weight_tau": 0.1}
+
+
+def assert_identical(one, other):
+    torch.testing.assert_close(weights(latest(one)), weights(latest(other)), atol=0, rtol=0)
+
+
+def after_step(monkeypatch, step, action):
+    train_step = Trainer.train_step
+
+    def step_then_act(trainer):
+        train_step(trainer)
+        if trainer.steps_done == step:
+            action(trainer)
+
+    monkeypatch.setattr(Trainer, "train_step", step_then_act)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"num_workers": 2},
+        {"lm_shared": True, "average_decay": 0.1, "accum_count": [1, 2], "accum_steps": [0, 9]},
+        {
+            "objective": "robust",
+            "dropout": [0.0, 0.3],
+            "attention_dropout": [0.1, 0.0],
+            "dropout_steps": [0, 4],
+        },
+    ],
+    ids=["workers", "moving average", "running statistics"],
+)
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_and_the_resumed_run_ends_bit_for_bit(tiny, tmp_path, monkeypatch, keys, stop):
+    keys = {**RANDOM, **keys, "train_steps": 14, "valid_steps": 5, "resume": True}
+    whole = tiny.train(tmp_path / "whole", **keys)
+    after_step(monkeypatch, 7, lambda _: os.kill(os.getpid(), stop))
+    with pytest.raises(SystemExit) as stopped:
+        tiny.train(tmp_path / "broken", **keys)
+    assert stopped.value.code == 128 + stop
+    resumed = tiny.train(tmp_path / "broken", **keys)
+    assert list(resumed.checkpoints()) == [7, 14]
+    assert_identical(whole, resumed)
+    assert whole.history() == resumed.history()
+
+
+def test_subword_sampling_is_on_and_repeats_in_another_process(tiny, tmp_path):
+    here = tiny.train(tmp_path / "here", **RANDOM)
+    result = run_command(script("onmt-npmi"), "train", "-config", tiny.config(tmp_path / "there", **RANDOM))
+    assert result.returncode == 0, result.stderr
+    assert_identical(here, Run(tmp_path / "there/model"))
+    unsampled = tiny.train(tmp_path / "unsampled", **RANDOM | dict.fromkeys(SAMPLING))
+    assert not torch.equal(latest(here)["generator"]["bias"], latest(unsampled)["generator"]["bias"])
+
+
+def test_a_resume_reads_one_bucket_and_not_the_corpus(tiny, tmp_path, monkeypatch):
+    tiny.train(tmp_path, objective="ce", bucket_size=30, train_steps=40)
+    trainer = tiny.trainer(tmp_path, objective="ce", bucket_size=30, train_steps=41, resume=True)
+    lines, read = [], Corpus.read
+    monkeypatch.setattr(Corpus, "read", lambda *args: (lines.append(pair) or pair for pair in read(*args)))
+    trainer.run()
+    assert len(lines) == 30
+
+
+def test_a_finished_run_trains_no_further_and_a_longer_one_keeps_its_schedule(tiny, tmp_path):
+    first = latest(tiny.train(tmp_path, seed=None))["opt"]
+    assert list(tiny.train(tmp_path, seed=None, resume=True).checkpoints()) == [6]
+    second = latest(
+        tiny.train(tmp_path, seed=None, train_from=str(tmp_path / "model_step_6.pt"), train_steps=9)
+    )["opt"]
+    assert (second.weight_tau, second.seed) == (first.weight_tau, first.seed)
+
+
+def test_a_changed_option_is_applied_or_named_as_ignored(tiny, tmp_path, caplog):
+    tiny.train(tmp_path)
+    changes = {
+        "learning_rate": 0.5,
+        "adam_eps": 1e-3,
+        "transformer_ff": 64,
+        "lm_layers": 3,
+        "src_vocab": "gone.txt",
+    }
+    trainer = tiny.trainer(tmp_path, resume=True, transforms=["sentencepiece", "filtertoolong"], **changes)
+    assert trainer.optim.learning_rate() == 0.5
+    assert trainer.optim._optimizer.param_groups[0]["eps"] == 1e-3
+    assert trainer.parts.vocabs["src"].ids_to_tokens == latest(Run(tmp_path / "model"))["vocab"]["src"]
+    for line in (
+        "Applied: learning_rate",
+        "Ignored: `transformer_ff: 64`",
+        "Ignored: `lm_layers: 3`",
+        "Ignored: `src_vocab",
+    ):
+        assert line in caplog.text
+
+
+def test_npmi_starts_from_a_stock_checkpoint_with_its_schedule_at_the_start(tiny, tmp_path):
+    stock = tiny.train(tmp_path / "stock", objective=None, train_steps=3).last(1)[0]
+    trainer = tiny.trainer(tmp_path, train_from=str(stock), train_steps=8)
+    assert (trainer.steps_done, trainer.parts.schedule(3)) == (3, 0)
+    assert torch.equal(trainer.model.generator.bias, load_checkpoint(stock)["generator"]["bias"])
+    trainer.run()
+    assert tiny.trainer(tmp_path, resume=True, train_steps=20).parts.schedule == trainer.parts.schedule
+
+
+def test_the_stock_trainer_continues_our_checkpoint(tiny, tiny_run, tmp_path):
+    run = tiny.train(tmp_path, objective=None, train_from=str(tiny_run.last(1)[0]), train_steps=62)
+    assert list(run.checkpoints()) == [62]
+
+
+def test_a_new_run_moves_an_old_runs_checkpoints_aside(tiny, tmp_path):
+    tiny.train(tmp_path, objective="ce", save_checkpoint_steps=3)
+    run = tiny.train(tmp_path, objective="ce", train_steps=2, keep_checkpoint=1)
+    assert list(run.checkpoints()) == [2]
+    assert len(list(tmp_path.glob("model.superseded-*/model_step_*.pt"))) == 2
+
+
+@pytest.fixture
+def scripted_bleu(monkeypatch):
+    def script_bleu(by_step):
+        report = Reports.report_validation
+        monkeypatch.setattr(
+            Reports,
+            "report_validation",
+            lambda self, step, *rest: report(self, step, *rest) | {"bleu": by_step[step]},
+        )
+        monkeypatch.setattr("onmt_npmi.host.training.validation.Validator._translate", lambda *_: {})
+
+    return script_bleu
+
+
+def test_the_best_checkpoints_and_the_patience_outlive_a_resume(tiny, tmp_path, scripted_bleu):
+    scripted_bleu({1: 5, 2: 30, 3: 20, 4: 10, 5: 25, 6: 1, 7: 99})
+    keys = {
+        "valid_steps": 1,
+        "keep_checkpoint": 1,
+        "keep_best": 2,
+        "early_stopping": 4,
+        "early_stopping_criteria": ["BLEU"],
+    }
+    assert list(tiny.train(tmp_path, objective="ce", train_steps=4, **keys).checkpoints()) == [2, 3, 4]
+    for _ in range(2):
+        assert list(
+            tiny.train(tmp_path, objective="ce", train_steps=9, resume=True, **keys).checkpoints()
+        ) == [2, 5, 6]
+
+
+def test_validation_bleu_pairs_each_line_with_its_reference(tiny, tmp_path, monkeypatch):
+    lines = ["der Hund sieht die Katze", "", "die Katze\u2028 sieht den Hund", "der Mann sieht den Hund"]
+    (tmp_path / "valid").write_text("\n".join(lines), encoding="utf-8")
+    monkeypatch.setattr("onmt_npmi.host.translator.Translator.translate", lambda _, sources: sources)
+    data = {
+        "train": tiny.corpus("train"),
+        "valid": dict.fromkeys(["path_src", "path_tgt"], str(tmp_path / "valid")),
+    }
+    run = tiny.train(tmp_path, objective="ce", data=data, valid_steps=6, valid_metrics=["BLEU"])
+    assert run.history()[0]["bleu"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize("model", [0, 1], ids=["translation model", "language model"])
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_good_checkpoint(tiny, tmp_path, monkeypatch, model):
+    after_step(
+        monkeypatch, 3, lambda trainer: trainer.parts.step.learners[model].parameters[0].data.fill_(torch.nan)
+    )
+    with pytest.raises(SystemExit, match="not finite by step 4"):
+        tiny.train(tmp_path, save_checkpoint_steps=2, keep_checkpoint=1)
+    run = Run(tmp_path / "model")
+    assert list(run.checkpoints()) == [2]
+    assert all(value.isfinite().all() for value in weights(latest(run)).values())
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="no fp16 on the CPU")
+def test_fp16_skips_an_overflowing_step_and_resumes_its_loss_scale(tiny, tmp_path, monkeypatch):
+    keys = {"objective": "ce", "model_dtype": "fp16", "batch_size": 40}
+    after_step(monkeypatch, 2, lambda trainer: trainer.optim._scaler.update(2.0**40))
+    checkpoint = latest(tiny.train(tmp_path, **keys))
+    assert all(value.isfinite().all() for value in weights(checkpoint).values())
+    assert tiny.trainer(tmp_path, resume=True, **keys).optim._scaler.get_scale() == 2.0**36
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tiny, tmp_path, monkeypatch):
+    def no_space(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    after_step(monkeypatch, 3, lambda _: monkeypatch.setattr(os, "fsync", no_space))
+    with pytest.raises(SystemExit, match=r"model_step_4\.pt: could not be written.*No space left"):
+        tiny.train(tmp_path, objective="ce", save_checkpoint_steps=2, keep_checkpoint=1)
+    assert latest(Run(tmp_path / "model"))["npmi"]["step"] == 2
+    assert not list(tmp_path.glob(".*partial"))
+
+
+def test_running_out_of_gpu_memory_stops_the_run_instead_of_dropping_the_batch(tiny, tmp_path, monkeypatch):
+    def out_of_memory(*_, **__):
+        raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("onmt_npmi.host.training.step.Step.accumulate", out_of_memory)
+    with pytest.raises(SystemExit, match="out of GPU memory in step 1"):
+        tiny.train(tmp_path)
+
+
+def test_logs_and_checkpoints_record_their_block(tiny, tmp_path, caplog):
+    data = {
+        "real": tiny.corpus("train"),
+        "made": tiny.corpus("test", synthetic=True),
+        "valid": tiny.corpus("valid"),
+    }
+    run = tiny.train(
+        tmp_path, data=data, bt_regime="block", bt_block_steps=[2, 1], save_checkpoint_steps=1, valid_steps=1
+    )
+    blocks = [load_checkpoint(path)["npmi"]["block"] for path in run.checkpoints().values()]
+    assert (
+        blocks == [entry["block"] for entry in run.history()] == ["synthetic", "synthetic", "authentic"] * 2
+    )
+    assert "Step 6: authentic block of cycle 2" in caplog.text
