@@ -12,7 +12,7 @@ from onmt_npmi.objectives.cross_entropy import CrossEntropy
 
 
 class Watched(CrossEntropy):
-    options = {
+    options = {  # noqa: RUF012
         "seen": Option("", "Where to list the lines."),
         "fault": Option("", "What rank 1 does at step 3."),
     }
