@@ -15,7 +15,7 @@ from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.datasets.prepare import prepare_corpus
 
 STEPS = 50
-SETTINGS = {"enc_layers": 1, "dec_layers": 1, "hidden_size": 16, "word_vec_size": 16, "transformer_ff": 32}
+SETTINGS = {"enc_layers": 1, "dec_layers": 1, "hidden_size": 8, "word_vec_size": 8, "transformer_ff": 8}
 
 # VmHWM starts anew in each program, unlike `ru_maxrss`.
 MEASURE = """
@@ -36,10 +36,10 @@ def main() -> None:
     parser.add_argument("sizes", type=int, nargs="*", default=[100_000, 1_000_000])
     sizes = parser.parse_args().sizes
     splits = generate_demo_corpus().splits
-    pairs = list(splits.train)
+    pairs = sorted(splits.train, key=lambda pair: len(pair[0] + pair[1]))[:1000]  # short ones are quick
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        settings = SETTINGS | {"heads": 1, "batch_size": 400, "valid_metrics": [], "valid_steps": STEPS}
+        settings = SETTINGS | {"heads": 1, "batch_size": 400, "valid_steps": STEPS}
         prepared = prepare_corpus(splits, folder, vocab_size=500, steps=STEPS, settings=settings)
         peak_mib("train", "-config", prepared.config)
         model = folder / "run" / f"model_step_{STEPS}.pt"
@@ -49,7 +49,7 @@ def main() -> None:
         print("| Pairs | `score` | `filter --keep` | `report` | The page |\n|---|---|---|---|---|")
         for size in sizes:
             with source.open("w", encoding="utf-8") as sources, target.open("w", encoding="utf-8") as targets:
-                for index in range(size):  # no two pairs are the same
+                for index in range(size):  # every source with every target
                     sources.write(f"{pairs[index % len(pairs)][0]}\n")
                     targets.write(f"{pairs[(index + index // len(pairs)) % len(pairs)][1]}\n")
             peaks = [

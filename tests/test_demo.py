@@ -1,10 +1,11 @@
 import socket
+import sys
 
 import pytest
 
 from onmt_npmi.demo import run_demo
 from onmt_npmi.errors import UserError
-from tests.tiny import run_command, script
+from tests.tiny import run_command
 
 
 def test_a_second_demo_replaces_the_first_and_nothing_else(tmp_path, monkeypatch):
@@ -29,7 +30,7 @@ def test_what_is_not_a_demo_is_left_alone(tmp_path, out):
 
 @pytest.mark.slow
 def test_the_demo_learns_and_finds_the_misaligned_pairs(tmp_path):
-    result = run_command(script("onmt-npmi"), "demo", "--out", tmp_path / "demo")
+    result = run_command(sys.executable, "-m", "onmt_npmi", "demo", "--out", tmp_path / "demo")
     assert result.returncode == 0, result.stderr
     assert float(result.stdout.split("BLEU: ")[1].split()[0]) > 90
     assert int(result.stdout.split("with the lowest NPMI, ")[1].split()[0]) >= 380

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from onmt_npmi.scoring.survey import SAMPLED_SCORES, Example, Survey, survey_cor
 
 # `PairScorer.score`, with token scores switched on. A report without it needs no torch.
 Rescore = Callable[[Iterable[tuple[str, str]]], Iterator[PairScore]]
+TokenScores = tuple[Sequence[str], Sequence[float]]
 
 _MAX_TOKENS, _MAX_TOKEN_LENGTH = 120, 40  # that an example shows
 _WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
@@ -34,6 +34,7 @@ class Token(NamedTuple):
 def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = None, note: str = "") -> None:
     survey = survey_corpus(scored)
     examples, notes = survey.examples(), [note] if note else []
+    found: list[TokenScores]
     if rescore:
         scores = list(rescore((source, target) for _, source, target in examples))
         found = [(score.tokens, score.token_npmi) for score in scores]
@@ -60,11 +61,11 @@ def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = Non
 
 
 def _differs(column: str, example: Example, score: PairScore) -> bool:
-    stored = example[0].score
-    return math.isfinite(stored) and abs(getattr(score, column, stored) - stored) > 0.01
+    row = example[0]
+    return row.scored and abs(getattr(score, column, row.score) - row.score) > 0.01
 
 
-def _stored_tokens(table: Path, example: Example) -> tuple[Sequence[str], Sequence[float]]:
+def _stored_tokens(table: Path, example: Example) -> TokenScores:
     row = example[0]
     if not (row.tokens and row.token_npmi):
         return (), ()

@@ -8,6 +8,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from itertools import islice
@@ -39,7 +40,7 @@ _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}  # JS
 def checksum(source: str, target: str) -> str:
     """The letter keeps a spreadsheet from reading 1234e567 as a number."""
     text = f"{source[:MAX_LINE_LENGTH].strip()}\n{target[:MAX_LINE_LENGTH].strip()}"
-    return f"x{zlib.crc32(text.encode()):08x}"
+    return f"x{zlib.crc32(unicodedata.normalize('NFC', text).encode()):08x}"
 
 
 def format_header(*, tokens: bool) -> str:
@@ -86,8 +87,9 @@ def read_rows(path: Path, column: str = "quality", encoding: str = "utf-8") -> I
             if len(cells) < width or any(cells[len(header) :]):
                 raise ValueError(f"{len(cells)} cells under {len(header)} headings")
             line, score, reason, *rest = ("" if place is None else cells[place].strip() for place in places)
+            reason = reason.lower() or OK
             value = -math.inf if reason in UNSCORED else _score(score, column)
-            yield Row(_line_number(line), value, reason or OK, rest[0].lower(), *rest[1:])
+            yield Row(_line_number(line), value, reason, rest[0].lower(), *rest[1:])
     except (ValueError, csv.Error) as error:
         raise UserError(f"{path}:{header_line + reader.line_num}: {error}") from None
 

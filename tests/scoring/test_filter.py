@@ -91,7 +91,7 @@ def decimal_commas(rows):
         (lambda rows: [rows[0], rows[1], *rows[:1:-1]], {}),
         (lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row[3])], {}),
         (lambda rows: [["My scores"], [], *([*row, "", ""] for row in rows), ["", ""]], {}),
-        (lambda rows: [["note", *row[::-1]] for row in [list(map(str.title, rows[0])), *rows[1:]]], {}),
+        (lambda rows: [["note", *map(str.title, row[::-1])] for row in rows], {}),
     ],
     ids=["csv", "semicolons", "quoted", "part-sorted", "sorted", "title", "columns"],
 )
@@ -149,7 +149,8 @@ def test_scores_of_other_files_are_refused(cut, tmp_path):
 
 
 def test_the_checksum_of_stored_tables_never_changes():
-    assert checksum("Ein Hund läuft. ", "A dog runs.") == "x199a0eef"
+    for source in ("Ein Hund läuft.", "Ein Hund la\u0308uft. "):
+        assert checksum(source, "A dog runs.") == "x199a0eef"
 
 
 @pytest.mark.parametrize("options", [[], ["--keep", 0.5, "--min", 0], ["--keep", 80], ["--min", "nan"]])
