@@ -1,4 +1,4 @@
-"""Train on Multi30k with noise, and measure BLEU and the detection of each kind: python -m benchmarks.noise"""
+"""Train on noisy Multi30k, and measure BLEU and the detection of each kind: python -m benchmarks.noise"""
 
 import json
 import shlex

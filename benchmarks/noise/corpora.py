@@ -1,4 +1,4 @@
-"""Multi30k with noise in its training set, prepared as a user would: the subwords are learned from the noise too."""
+"""Multi30k with noise in its training set. As a user's would be, its subwords are learned from the noise."""
 
 from pathlib import Path
 

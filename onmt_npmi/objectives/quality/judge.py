@@ -17,10 +17,13 @@ from onmt_npmi.objectives.quality.surface import Measures, Surface
 # A fault often trips later checks too, so the first one that fails by itself gives the reason.
 REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "addition", "omission")
 
+VERSION = 1  # of the statistics in a checkpoint
+
 LIMIT = 3.0  # the norm at which the quality is a half
 STEEPNESS = 3.0
 
 SETTLING_BATCHES = 50  # batches are sorted by length, so a few of them say little about the corpus
+_PLAIN = 0.65  # the largest deviation in language of a plain sentence
 _UNFILTERED_EVERY = 16  # such a batch counts whole, so that no first impression can last for ever
 
 
@@ -39,11 +42,13 @@ class Quality(torch.nn.Module):
         self.surface = Surface(source_tokens, target_tokens)
         self.surface_norm = SurfaceNorm()
         self.npmi_norm = NpmiNorm()
+        self.register_buffer("version", torch.tensor(VERSION))
         self.register_buffer("batches", torch.tensor(0))
 
     def restore(self, objective_state: Mapping[str, Tensor]) -> bool:
-        """Load the statistics from a checkpoint's objective buffers. False if it has too few, or none."""
-        if objective_state.get("quality.batches", 0) < SETTLING_BATCHES:
+        """Load the statistics from a checkpoint's objective buffers. False if it has none to use."""
+        version, batches = (objective_state.get(f"quality.{name}", 0) for name in ("version", "batches"))
+        if version != VERSION or batches < SETTLING_BATCHES:
             return False
         self.load_state_dict({name: objective_state[f"quality.{name}"] for name in self.state_dict()})
         return True
@@ -55,19 +60,19 @@ class Quality(torch.nn.Module):
         return Judgement(quality, (deviations.clamp(max=LIMIT).argmax(1) + 1) * (quality < 0.5))
 
     def observe(self, batch: ScoredBatch, npmi: Tensor) -> Tensor:
-        """The quality [B] of a training batch, 1 until the statistics settle. They learn from its good pairs."""
+        """The quality [B] of a training batch, 1 until the statistics settle; they learn from it."""
         measures = self.surface.measure(batch)
         deviations = self._deviations(measures, npmi)
         quality = _quality(deviations).where(self.batches >= SETTLING_BATCHES, 1.0)
 
         self.batches += 1
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
-        counted = batch.target_mask[:, 0] & ((quality >= 0.5) | unfiltered)
+        good = batch.target_mask[:, 0] & ((quality >= 0.5) | unfiltered)
         retained = 1 - 4 / self.batches.clamp(100, 8000)  # memory grows with the run, whatever its length
-        self.surface.count(measures, counted, retained)
-        self.surface_norm.learn(measures, counted, retained)
+        self.surface_norm.learn(measures, good, retained)
+        self.surface.count(measures, deviations[:, 1:3] < _PLAIN, retained)
         # Copies have the highest NPMI of all, and never set its norm. It moves fast, as the models learn.
-        counted = counted & (deviations[:, 0] < LIMIT) & (self.npmi_norm.is_plausible(npmi) | unfiltered)
+        counted = good & (deviations[:, 0] < LIMIT) & (self.npmi_norm.is_plausible(npmi) | unfiltered)
         self.npmi_norm.learn(npmi, counted, retained**4)
         return quality
 

@@ -19,12 +19,12 @@ class SurfaceNorm(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.values_and_distances = RunningQuantiles([(0, 1), *[(-3, 3)] * 3, *[(0, 1)] * 4])
+        self.values_and_distances = RunningQuantiles([(0, 1), (-2, 6), (-2, 6), (-3, 3), *[(0, 2)] * 4])
         # Without statistics, language cannot be judged at all.
         self.register_buffer("centre", torch.zeros(4))
         self.register_buffer("spread", torch.tensor([0.17, 100, 100, 0.25]))
-        # Most pairs have no overlap, so its spread is set: about half of a source may stay untranslated.
-        self.register_buffer("least_spread", torch.tensor([0.17, 0.05, 0.05, 0.05]), persistent=False)
+        # However uniform the corpus, half of a source may stay untranslated, and a new topic is no fault.
+        self.register_buffer("least_spread", torch.tensor([0.17, 0.36, 0.36, 0.05]), persistent=False)
 
     def standardise(self, measures: Measures) -> Tensor:
         return self._offsets(measures) / self.spread

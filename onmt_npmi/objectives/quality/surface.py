@@ -10,22 +10,23 @@ from torch.nn.functional import pad
 from onmt_npmi.objectives.base import ScoredBatch
 from onmt_npmi.objectives.quality.spelling import Role, spell
 
-# How much a token on both sides of a pair counts as untranslated, if it is ...
+# How much a token says about copying and language, if it is ...
 NAME_WEIGHT = 0.1  # part of a name or a number
-COMMON_WEIGHT = 0.15  # as frequent in one language as in the other
+COMMON_WEIGHT = 0.15  # on both sides of its pair, and as frequent in one language as in the other
 OVERLAP_PRIOR = 6.0  # characters of translated text granted to each pair, so that a name alone is no copy
+LEAST_PLAINNESS = 0.03
 HALF_RELIABLE = 15.0  # characters at which a measure counts half
 
 
 class Measures(NamedTuple):
-    values: Tensor  # [B, 4] overlap, log rarity of the source and of the target, log length ratio
+    values: Tensor  # [B, 4] overlap, foreignness of the source and of the target, log length ratio
     reliability: Tensor  # [B, 4] from 0 to 1: short texts stray further by chance
     forms: Tensor  # [B, 2, L] source, then target
     mask: Tensor  # [B, 2, L]
 
 
 class Surface(torch.nn.Module):
-    counts: Tensor  # [2, forms] how often each side has lately used each form
+    counts: Tensor  # [2, 2, forms] recent uses of each form: in all sentences and in plain ones, by side
     form: Tensor
     length: Tensor
     role: Tensor
@@ -35,39 +36,46 @@ class Surface(torch.nn.Module):
         spelling = spell(source_tokens, target_tokens)
         for name, table in spelling._asdict().items():
             self.register_buffer(name, table, persistent=False)
-        self.register_buffer("counts", torch.zeros(2, len(spelling.form.unique())))
+        self.register_buffer("counts", torch.zeros(2, 2, len(spelling.form.unique())))
         self.first_target = len(source_tokens)
 
     def measure(self, batch: ScoredBatch) -> Measures:
-        ids = _stack(batch.source, batch.target + self.first_target)  # [B, 2, L]
+        ids = _stack(batch.source, batch.target + self.first_target)  # [B, 2, L], as is all below
         mask = _stack(batch.source_mask, batch.target_mask)
         forms, characters = self.form[ids], self.length[ids] * mask
-        smoothed = self.counts + 0.5
-        in_source, in_target = (smoothed / smoothed.sum(1, keepdim=True))[:, forms]  # [B, 2, L] each
-        own = torch.stack([in_source[:, 0], in_target[:, 1]], 1)  # [B, 2, L] frequency on the token's side
-        belonging = own / (in_source + in_target)
-        surprisal = -(own * belonging).log()  # a word of the other side's language pays twice
+        surprisal, belonging, plainness = self._usage(forms)
 
-        one_sided = (2 * belonging - 1).abs().clamp(min=COMMON_WEIGHT)
-        untranslated = one_sided * torch.where(self._in_names(ids), NAME_WEIGHT, 1.0)
         shared = _on_both_sides(forms, mask)
-        weights = untranslated.where(shared, 1.0) * mask
+        one_sided = (2 * belonging - 1).abs().clamp(min=COMMON_WEIGHT)
+        weights = one_sided.where(shared, 1.0) * torch.where(self._in_names(ids), NAME_WEIGHT, 1.0) * mask
         weighed = weights * characters
-        sums = torch.stack([characters, weighed, weighed * shared, weights * surprisal]).sum(3) + 1e-3
-        length, evidence, copied, information = sums  # [B, 2] each
+        terms = [characters, weighed, weighed * shared, weights, weights * surprisal, weights * plainness]
+        length, evidence, copied, tokens, information, plain = torch.stack(terms).sum(3) + 1e-3  # [B, 2] each
 
         overlap = copied[:, :1] / (evidence[:, :1] + OVERLAP_PRIOR)
-        # Another language breaks into pieces that are both short and rare: many nats for each character.
-        values = torch.cat([overlap, (information / evidence).log(), length.log().diff()], 1)
+        # Another language breaks into short, rare pieces: many nats for each character. If it is frequent
+        # they are not rare, but unlike an odd topic it still shares no word with plain sentences.
+        foreignness = (information / evidence / (plain / tokens + LEAST_PLAINNESS)).log()
+        values = torch.cat([overlap, foreignness, length.log().diff()], 1)
         amount = torch.cat([evidence, length.mean(1, keepdim=True)], 1)  # [B, 3]
-        reliability = pad(amount / (amount + HALF_RELIABLE), (1, 0), value=1.0)
-        return Measures(values, reliability, forms, mask)
+        return Measures(values, pad(amount / (amount + HALF_RELIABLE), (1, 0), value=1.0), forms, mask)
 
-    def count(self, measures: Measures, counted: Tensor, retained: Tensor) -> None:
-        """Keep the share `retained` of the past, and add the tokens of the pairs that are `counted` [B]."""
-        ones = (measures.mask & counted[:, None, None]).float()
-        by_side = (tensor.transpose(0, 1).flatten(1) for tensor in (measures.forms, ones))
-        self.counts.mul_(retained).scatter_add_(1, *by_side)
+    def count(self, measures: Measures, plain: Tensor, retained: Tensor) -> None:
+        """Keep the share `retained` of the past, and add a batch. `plain` [B, 2] marks typical language."""
+        forms, mask = measures.forms.transpose(0, 1), measures.mask.transpose(0, 1)  # [2, B, L]
+        ones = torch.stack([mask, mask & plain.T[:, :, None]]).flatten(2).float()
+        self.counts.mul_(retained).scatter_add_(2, forms.flatten(1).expand(2, -1, -1), ones)
+
+    def _usage(self, forms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each token: its surprisal, its own side's share of its uses, and the plain sentences' share."""
+        uses, plain_uses = self.counts  # [2, forms] each
+        smoothed = uses + 0.5
+        frequency = smoothed / smoothed.sum(1, keepdim=True)
+        belonging = frequency / frequency.sum(0)
+        surprisal = -(frequency * belonging).log()  # a word of the other side's language pays twice
+        tables = torch.stack([surprisal, belonging, plain_uses / (uses + 1)])  # [3, 2, forms]
+        found = tables[:, None].expand(-1, len(forms), -1, -1).gather(3, forms.expand(3, -1, -1, -1))
+        return found[0], found[1], found[2]
 
     def _in_names(self, ids: Tensor) -> Tensor:
         """A piece that continues a word takes the role of the last piece that does not."""
