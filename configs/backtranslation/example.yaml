@@ -7,7 +7,7 @@ pair: de-en
 monolingual:
   target: [data/mine/mono.en]
   source: [data/mine/mono.de]  # needed from the second round on
-test: {src: data/mine/test.de, ref: data/mine/test.en}
+test: {src: data/mine/test.src, ref: data/mine/test.tgt}
 rounds: 2
 
 # Keys of onmt_train. A block should span about `window` checkpoints.

@@ -8,23 +8,23 @@ pair: de-en
 monolingual:
   target: data/multi30k-5k/mono.en.gz
   source: data/multi30k-5k/mono.de.gz
-test: {src: data/multi30k-5k/test.de, ref: data/multi30k-5k/test.en}
+test: {src: data/multi30k-5k/test.src, ref: data/multi30k-5k/test.tgt}
 rounds: 2
 
 settings:
   objective: ce
   train_steps: 4800
-  save_checkpoint_steps: 80
-  bt_block_steps: [960, 640]  # 12 checkpoints, then 8
+  save_checkpoint_steps: 100
+  bt_block_steps: [800, 800]  # 8 checkpoints each; mix, too, draws half of its pairs from each kind
   valid_steps: 1600
   valid_metrics: null  # the window search scores every checkpoint
   bucket_size: 20000
-synthetic_weight: 1.5  # mix then sees synthetic data as often as block does
 window: 8
 
 generation:
   shards: 24
-  decoding: {beam_size: 4}
+  quantization: int8
+  decoding: {beam_size: 2}
 
 rungs:
   authentic only: {round: 0, window: 1}

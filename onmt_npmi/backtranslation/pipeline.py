@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.backtranslation import configs, synthesis, windows
+from onmt_npmi.backtranslation.judging import Judge
 from onmt_npmi.backtranslation.recipe import Filter, Recipe, Rung
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
@@ -149,7 +150,7 @@ class Pipeline:
     def _search(self, model: Model, size: int) -> list[Path]:
         # Only what bears on BLEU, so that a further metric does not outdate the search and all later rounds.
         bearing = {key: getattr(self.evaluation, key) for key in ("lowercase", "bleu_tokenizer")}
-        judge = windows.Judge(
+        judge = Judge(
             valid=self.sets["valid"] if model.forward else HeldOut.validation_of(model.config),
             engine=self.recipe.engine,
             evaluation=EvaluationSettings(

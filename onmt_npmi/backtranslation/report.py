@@ -1,6 +1,7 @@
 """Writes the ladder's tables and figure, from its results alone."""
 
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -59,13 +60,12 @@ def _plot(results: Results, path: Path) -> None:
             for axes in (above, below) if blocks else ():
                 _shade(axes, blocks)
             above.set(title=f"round {number}" + (" (authentic blocks are shaded)" if blocks else ""))
-            above.legend(loc="lower right", fontsize="small")
+            above.legend(loc="lower right", fontsize="small", frameon=True)
             below.set(xlabel="step")
         grid[0, 0].set(ylabel="validation BLEU (greedy)")
         grid[1, 0].set(ylabel="novel translations, %")
-        peaks = [max(curve["single"]["bleu"], default=0) for curve in results["curves"]]
-        if min(peaks) > 10:  # the first checkpoints would squeeze the rest together
-            grid[0, 0].set_ylim(bottom=min(peaks) - 8)
+        usual = min(median(curve["single"]["bleu"] or [0]) for curve in results["curves"])
+        grid[0, 0].set_ylim(bottom=max(usual - 6, 0))  # the first checkpoints would squeeze the rest together
 
 
 def _draw(curve: dict[str, Any], above: Axes, below: Axes, colour: str, window: int) -> None:

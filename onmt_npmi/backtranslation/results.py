@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from onmt_npmi.backtranslation.judging import Window
 from onmt_npmi.backtranslation.pipeline import Model, Pipeline, System
 from onmt_npmi.backtranslation.synthesis import COUNTS
-from onmt_npmi.backtranslation.windows import CHOICE, Window, count_novel, read_windows
+from onmt_npmi.backtranslation.windows import CHOICE, count_novel, read_windows
 from onmt_npmi.experiments.results import Results, compare, read_scores
 from onmt_npmi.experiments.steps import Plan, read_json
 from onmt_npmi.experiments.systems import AVERAGE

@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onmt_npmi.backtranslation import windows
+from onmt_npmi.backtranslation.judging import Judge, Window
 from onmt_npmi.checkpoints.average import write_average
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.systems import HeldOut
 from onmt_npmi.experiments.tables import Table
-from onmt_npmi.progress import track
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
     model: Path
     original_language: str | None
-    window: windows.Window
+    window: Window
     novel: int
 
     def describe(self) -> str:
@@ -42,7 +42,7 @@ def own_validation_set(run: Run) -> HeldOut:
 
 
 def search_run(
-    run: Run, size: int, judge: windows.Judge, out: Path, *, translationese: bool = False
+    run: Run, size: int, judge: Judge, out: Path, *, translationese: bool = False
 ) -> tuple[Table, list[Choice]]:
     """Write the best average as `out` and, with `translationese`, one for each original language."""
     checkpoints = run.checkpoints()
@@ -54,18 +54,14 @@ def search_run(
         raise UserError(f"{out}: is a folder or one of the inputs; name a new file")
     if translationese:
         windows.require_original_languages(judge.valid)
-    tried = [
-        judge(paths)
-        for paths in track(windows.slide(list(checkpoints.values()), size), "Windows", unit="windows")
-    ]
+    tried = list(judge(windows.slide(list(checkpoints.values()), size)))
     languages = list(tried[0].by_original_language)
 
     chosen = {
         language: windows.best(tried, language) for language in (None, *(languages if translationese else ()))
     }
-    singles = [
-        judge([checkpoints[step]]) for step in {step for each in chosen.values() for step in each.steps}
-    ]
+    steps = sorted({step for window in chosen.values() for step in window.steps})
+    singles = list(judge([[checkpoints[step]] for step in steps]))
     choices = []
     for language, window in chosen.items():
         model = windows.model_for(language, out)

@@ -1,75 +1,19 @@
 """Slides a window over a run's checkpoints, and finds the best average on validation data."""
 
 import re
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 
+from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation import surface
-from onmt_npmi.evaluation.measurement import Texts
-from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.experiments.steps import read_json
 from onmt_npmi.experiments.systems import AVERAGE, HYPOTHESES, Engine, HeldOut, load_translator, write_lines
 from onmt_npmi.files import write_json
 from onmt_npmi.host.decoding import Decoding
-from onmt_npmi.progress import track
-from onmt_npmi.text.testsets import Segment
 
 CHOICE = "choice.json"
-
-_GREEDY = Decoding(beam_size=1, batch_size=128)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Window:
-    """The mean of consecutive checkpoints, and how it translates the validation set."""
-
-    steps: list[int]
-    blocks: list[str | None]
-    bleu: float
-    by_original_language: dict[str, float]  # empty unless the set has several
-    translations: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Judge:
-    valid: HeldOut
-    engine: Engine = "ctranslate2"
-    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
-
-    def __call__(self, checkpoints: Sequence[Path]) -> Window:
-        from onmt_npmi.checkpoints.average import write_average
-
-        segments = self.valid.read()
-        with tempfile.TemporaryDirectory() as scratch:
-            averaged = write_average(checkpoints, Path(scratch) / AVERAGE)
-            translator = load_translator(Path(scratch) / AVERAGE, _GREEDY, self.engine)
-            lines = list(translator.translate(segment.source or "" for segment in segments))
-        references = list(zip(*(segment.references for segment in segments), strict=True))
-        bleu = surface.bleu(Texts(sources=None, references=references, systems={"": lines}), self.evaluation)
-        statistics = bleu.statistics[""]  # [segments, K]
-        return Window(
-            steps=[entry["step"] for entry in averaged],
-            blocks=[entry["block"] for entry in averaged],
-            bleu=bleu.score(statistics.sum(0).tolist()),
-            by_original_language={
-                language: bleu.score(statistics[rows].sum(0).tolist())
-                for language, rows in original_languages(segments).items()
-            },
-            translations=lines,
-        )
-
-
-def original_languages(segments: Sequence[Segment]) -> dict[str, list[int]]:
-    """The rows of each original language, if there are several."""
-    rows = defaultdict(list)
-    for row, segment in enumerate(segments):
-        if segment.original_language:
-            rows[segment.original_language].append(row)
-    return dict(sorted(rows.items())) if len(rows) > 1 else {}
 
 
 def require_original_languages(valid: HeldOut) -> None:
@@ -119,9 +63,12 @@ def try_windows(folder: Path, *, run: Path, size: int, part: int, parts: int, ju
     """A step: one part of the search. A restart keeps the windows that are done."""
     from onmt_npmi.checkpoints.run import Run
 
-    for checkpoints in track(slide(list(Run.find(run).checkpoints().values()), size)[part::parts], "Windows"):
-        if not (path := folder / f"window-{checkpoints[-1].stem}.json").exists():
-            write_json(path, asdict(judge(checkpoints)))
+    every = slide(list(Run.find(run).checkpoints().values()), size)
+    own = every[part * len(every) // parts : (part + 1) * len(every) // parts]
+    files = {folder / f"window-{paths[-1].stem}.json": paths for paths in own}
+    left = {file: paths for file, paths in files.items() if not file.exists()}
+    for file, window in zip(left, judge(list(left.values())), strict=True):
+        write_json(file, asdict(window))
 
 
 def read_windows(parts: Iterable[Path]) -> list[Window]:

@@ -52,9 +52,9 @@ def command(
         if out.resolve() in {path.resolve() for path in found.checkpoints().values()}:
             raise UserError(f"{out}: the average would overwrite one of the run's checkpoints")
     if sliding:
+        from onmt_npmi.backtranslation.judging import Judge
         from onmt_npmi.backtranslation.recipe import DEFAULT_WINDOW
         from onmt_npmi.backtranslation.search import own_validation_set, search_run
-        from onmt_npmi.backtranslation.windows import Judge
         from onmt_npmi.experiments.systems import HeldOut
 
         valid = HeldOut(src=src, ref=ref, docs=docs, encoding=encoding) if ref else own_validation_set(found)

@@ -54,7 +54,7 @@ def evaluate(
         references=list(zip(*(segment.references for segment in segments), strict=True)),
         systems=systems,
     )
-    measurements, unavailable = _measure(texts, settings)
+    measurements, unavailable = measure(texts, settings)
     whole = _score_subset(measurements, list(range(len(segments))), list(systems), baseline, settings)
 
     def by(labels: list[str | None]) -> dict[str, Subset]:
@@ -92,7 +92,7 @@ def read_named_systems(
     return systems
 
 
-def _measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measurement], dict[str, str]]:
+def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measurement], dict[str, str]]:
     _warn_of_decomposed_letters(texts)
     if not settings.tokenized:
         _warn_of_tokenized_text(texts)

@@ -1,5 +1,6 @@
 """Each step has a process of its own, forked from a server that has done the slow imports once."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -17,20 +18,14 @@ from onmt_npmi.experiments.steps import LOG, Step
 
 Result = TypeVar("Result")
 
-_SLOW_IMPORTS = (
-    *("onmt_npmi.host.launch", "onmt_npmi.host.ctranslate2_engine", "onmt_npmi.checkpoints.to_ctranslate2"),
-    "torch._dynamo",  # which torch's optimisers import at their first use
-)
 _TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_USE_AGENT_STORE")
 
 
 @cache
 def _context() -> ForkServerContext:
-    # Without this, an import that asks whether there is a GPU would make CUDA unusable in every fork.
-    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     context = multiprocessing.get_context("forkserver")
     ours = [name for name in sys.modules if name.startswith("onmt_npmi.") and "__main__" not in name]
-    context.set_forkserver_preload([*ours, *_SLOW_IMPORTS])
+    context.set_forkserver_preload(["onmt_npmi.experiments.preload", *ours])
     return context
 
 
@@ -49,6 +44,7 @@ def start(step: Step, *, gpus: tuple[str, ...], threads: int) -> BaseProcess:
 def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
     import torch
 
+    gc.freeze()  # or each collection would walk, and so copy, all that the server has imported
     os.setpgrp()  # Ctrl-C then reaches the scheduler alone, which passes it on once
     threading.Thread(
         target=_end_with_scheduler, args=(multiprocessing.parent_process(),), daemon=True
@@ -57,6 +53,8 @@ def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
     for name in _TORCHRUN_VARIABLES:
         os.environ.pop(name, None)
     os.environ.update(CUDA_VISIBLE_DEVICES=",".join(gpus), OMP_NUM_THREADS=str(threads))
+    if hasattr(torch.cuda.device_count, "cache_clear"):  # torch 2.2 would keep the server's count
+        torch.cuda.device_count.cache_clear()
     torch.set_num_threads(threads)
     with (step.folder / LOG).open("ab") as log:
         os.dup2(log.fileno(), 1)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.evaluate import _measure as measure
+from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts, mean_percent
 from onmt_npmi.evaluation.settings import METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import Scorer, paired_p_value

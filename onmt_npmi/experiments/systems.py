@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.evaluate import _measure as measure
+from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.experiments.steps import Step

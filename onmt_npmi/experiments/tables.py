@@ -11,7 +11,7 @@ from onmt_npmi.experiments.results import Results
 SIGNIFICANCE = 0.05
 
 _MARKS = {
-    "p_segments": ("*", "paired randomisation over segments, with the seeds pooled"),
+    "p_segments": ("*", "paired randomisation over segments"),
     "p_seeds": ("†", "Welch's t-test over seeds"),
 }
 _LATEX = {

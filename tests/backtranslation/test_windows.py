@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from onmt_npmi.backtranslation import windows
+from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.backtranslation.pipeline import Pipeline
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
@@ -15,7 +16,7 @@ from tests.inference import toy
 
 
 def window(steps, translations):
-    return windows.Window(steps=steps, blocks=[], bleu=0, by_original_language={}, translations=translations)
+    return Window(steps=steps, blocks=[], bleu=0, by_original_language={}, translations=translations)
 
 
 def averaged_steps(path):
@@ -45,8 +46,8 @@ def halves(run, tmp_path_factory):
         folder / "src",
         [" ".join(lines) for lines in zip(toy.sentences(40, 7), toy.sentences(40, 8), strict=True)],
     )
-    judge = windows.Judge(valid=HeldOut(src=folder / "src", ref=[folder / "src"]))
-    first, last = (judge(paths).translations for paths in (run.last(4)[:2], run.last(2)))
+    judge = Judge(valid=HeldOut(src=folder / "src", ref=[folder / "src"]))
+    first, last = (each.translations for each in judge([run.last(4)[:2], run.last(2)]))
     write_lines(folder / "ref", [(first, last)[row % 2][row] for row in range(40)])
     write_lines(folder / "docs", [f"doc{row}\t{('en', 'de')[row % 2]}\tnews" for row in range(40)])
     return {name: str(folder / name) for name in ("src", "ref", "docs")}
@@ -102,7 +103,7 @@ def test_newstest2014_splits_into_its_two_original_languages(public_data):
         src=folder / "newstest2014-csen-src.en.sgm", ref=[folder / "newstest2014-csen-ref.cs.sgm"]
     )
     segments = valid.read()
-    halves = windows.original_languages(segments)
+    halves = original_languages(segments)
     documents = Counter(
         {language: len({segments[row].document for row in rows}) for language, rows in halves.items()}
     )

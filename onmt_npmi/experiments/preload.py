@@ -1,0 +1,17 @@
+"""The slow imports, done once in the server that steps are forked from. Only that server imports this.
+
+CUDA does not survive a fork, so nothing here may start it.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # OpenNMT-py's imports ask torch whether there is a GPU
+sys.modules["cupy"] = None  # type: ignore[assignment]  # and its spaCy would ask CuPy
+
+for name in ("host.launch", "host.ctranslate2_engine", "checkpoints.to_ctranslate2"):
+    import_module(f"onmt_npmi.{name}")
+import_module("torch._dynamo")  # torch's optimisers would, at their first use
+
+del sys.modules["cupy"]
