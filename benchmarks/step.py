@@ -1,9 +1,9 @@
 """Time whole training steps, ours beside the stock trainer's.
 
-    python benchmarks/step.py [--out benchmarks/results] [--rehearse]
+    python -m benchmarks.step [--out benchmarks/results] [--rehearse | --redraw]
 
 Each contender is a real `onmt_train` run in its own process, on the same corpus of random words with
-the sentence lengths of IWSLT14. Its time is that between its reports, so reading the data counts.
+realistic lengths. Its time is that between its reports, so reading the data counts.
 """
 
 import argparse
@@ -26,7 +26,9 @@ import yaml
 
 from onmt_npmi.host.launch import train
 
-RECIPE = Path(__file__).parent.parent / "configs" / "iwslt14-de-en.yaml"
+ROOT = Path(__file__).parent.parent
+RECIPE, PAGE = ROOT / "configs/iwslt14-de-en.yaml", ROOT / "docs/speed.md"
+RESULTS = ROOT / "benchmarks/results"
 STOCK_KEYS_ONLY = dict.fromkeys(
     ["objective", "weight_c0", "weight_r", "weight_tau", "weight_cap", "adam_eps"]
 )
@@ -97,11 +99,45 @@ def measure(keys: dict[str, Any], folder: Path, skipped: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/results"))
+    parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument(
         "--rehearse", action="store_true", help="tiny sizes: checks the script, measures nothing"
     )
+    parser.add_argument("--redraw", action="store_true", help="only rewrite the table in the docs")
     arguments = parser.parse_args()
+    if arguments.rehearse and arguments.out == RESULTS:
+        parser.error("a rehearsal needs an --out of its own")
+    if not arguments.redraw:
+        measure_all(arguments)
+    if arguments.out == RESULTS:
+        redraw()
+
+
+def redraw() -> None:
+    lines = [
+        "| Hardware | Trainer | ms a step | Of the stock time | Target tokens a step |",
+        "|---|---|---|---|---|",
+    ]
+    for device in ("cpu", "gpu"):
+        if not (path := RESULTS / f"step-{device}.json").exists():
+            lines.append(f"| {device.upper()} | | not measured | | |")
+            continue
+        record = json.loads(path.read_text())
+        stock = next(iter(record["steps"].values()))["milliseconds"]
+        for name, row in record["steps"].items():
+            time = f"{row['milliseconds']:,.0f} ({min(row['periods']):,.0f} to {max(row['periods']):,.0f})"
+            cells = (
+                f"{row['hardware']}, torch {record['torch']}",
+                name,
+                time,
+                f"{row['milliseconds'] / stock:.2f}",
+            )
+            lines.append(f"| {' | '.join(cells)} | {row['target_tokens']:,} |")
+    before, start, rest = PAGE.read_text(encoding="utf-8").partition("<!-- step:start -->\n")
+    PAGE.write_text(before + start + "\n".join(lines) + "\n" + rest[rest.index("<!-- step:end") :], "utf-8")
+
+
+def measure_all(arguments: argparse.Namespace) -> None:
     device = (
         "gpu" if torch.cuda.device_count() else "cpu"
     )  # counting does not start CUDA, which a fork would break

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Sequence
 from multiprocessing.connection import wait
@@ -98,5 +99,13 @@ def _spawned_rank(opt: Namespace, index: int) -> None:
         RANK=str(opt.gpu_ranks[index]),
         LOCAL_RANK=str(index),
     )
+    threading.Thread(target=_exit_with_the_launcher, daemon=True).start()
     with exit_on_user_error():
         _train_rank(opt)
+
+
+def _exit_with_the_launcher() -> None:
+    """Ranks that outlived a killed launcher would write into the run beside its restart."""
+    if launcher := multiprocessing.parent_process():
+        launcher.join()
+        os._exit(1)

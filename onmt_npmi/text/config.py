@@ -14,7 +14,7 @@ from onmt_npmi.text.lines import read_lines
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level mapping. A syntax error names its line."""
     try:
-        content = yaml.safe_load("\n".join(read_lines(path)))
+        content = yaml.safe_load("\n".join(read_lines(path, None)))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UserError(f"{path}:{line}: not valid YAML: {error.problem}") from None

@@ -20,6 +20,9 @@ STANDARD_INPUT = "-"
 
 # What `surrogateescape` makes of bytes outside the encoding, and the NULs of UTF-16 or binary files.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+_NAME_THE_ENCODING = (
+    "Name the file's encoding with --encoding (in a config, `encoding`), for example cp1252 or utf-16"
+)
 
 LongLines = Literal["refuse", "cut", "keep"]
 
@@ -28,15 +31,18 @@ class LongLine(str):
     """The start of a line that was longer than `MAX_LINE_LENGTH`."""
 
 
-def read_lines(path: Path | str, encoding: str = "utf-8", long_lines: LongLines = "refuse") -> Iterator[str]:
+def read_lines(
+    path: Path | str, encoding: str | None = "utf-8", long_lines: LongLines = "refuse"
+) -> Iterator[str]:
     """Stream the lines of a plain or `.gz` file, or of standard input, without line ends or a BOM.
 
     Blank lines stay. A line past the limit is refused, cut to a `LongLine`, or kept whole.
+    An `encoding` of None is UTF-8, for files whose encoding the user has no option to name.
     """
     limit = -1 if long_lines == "keep" else MAX_LINE_LENGTH + len("\ufeff\r\n")
     number = 0
     try:
-        with _open_text(path, encoding) as file:
+        with _open_text(path, encoding or "utf-8") as file:
             while raw := file.readline(limit):
                 number += 1
                 line = raw.rstrip("\r\n").removeprefix("\ufeff")
@@ -54,9 +60,9 @@ def read_lines(path: Path | str, encoding: str = "utf-8", long_lines: LongLines 
                     line = LongLine(line[:MAX_LINE_LENGTH])
                 yield line
     except UnicodeError:
+        remedy = _NAME_THE_ENCODING if encoding else "Save it as UTF-8"
         raise UserError(
-            f"{path}:{max(number, 1)}: this is not {encoding} text. Name the file's encoding with "
-            "--encoding (in a config, `encoding`), for example cp1252 or utf-16"
+            f"{path}:{max(number, 1)}: this is not {encoding or 'utf-8'} text. {remedy}"
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UserError(f"{path}:{number + 1}: damaged gzip file ({error})") from None

@@ -12,10 +12,10 @@ _ENTRY = re.compile(r"(?P<token>[^ \t]+)(?:[ \t]+(?P<number>[-+]?\d+(?:\.\d*)?(?
 _COUNTED_WHITESPACE = re.compile(r"(?P<token>[^ ]*)\t(?P<number>\d+)")
 
 
-def read_vocabulary(path: Path | str, encoding: str = "utf-8") -> dict[str, int | None]:
+def read_vocabulary(path: Path | str) -> dict[str, int | None]:
     """Token -> count, in the file's order. The counts are None unless every token has one."""
     numbers: dict[str, str] = {}
-    for number, line in enumerate(read_lines(path, encoding), 1):
+    for number, line in enumerate(read_lines(path, None), 1):
         if not line.strip(" \t"):
             continue
         entry = _COUNTED_WHITESPACE.fullmatch(line) or _ENTRY.fullmatch(line.strip(" \t"))

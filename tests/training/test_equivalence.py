@@ -113,7 +113,7 @@ def test_bf16_follows_fp32(tiny, tmp_path):
     assert losses(tiny.trainer(tmp_path, model_dtype="bf16", **keys), 4) == pytest.approx(expected, rel=0.01)
 
 
-@pytest.mark.parametrize("objective", ["npmi", "cbmi", "margin"])
+@pytest.mark.parametrize("objective", ["npmi", "cbmi", "margin", "robust", "truncation"])
 def test_padding_to_a_fixed_shape_changes_nothing(tiny, tmp_path, objective):
     keys = {"objective": objective, "weight_tau": 0.01, "weight_start": 0, "optim": "sgd", **NO_DROPOUT}
     plain, padded = tiny.trainer(tmp_path, **keys), tiny.trainer(tmp_path, **keys)

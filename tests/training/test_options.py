@@ -27,6 +27,8 @@ from tests.tiny import latest, run_command, script
         ({"optim": "fusedadam"}, "use one of adam"),
         ({"weight_c0": 1.5}, "weight_c0 must be from 0 to 1"),
         ({"weight_tau": 0}, "weight_tau must be above 0"),
+        ({"learning_rate": -1}, "learning_rate must be 0 or more"),
+        ({"accum_steps": [5]}, "accum_steps must begin with 0"),
         ({"heads": 3}, "multiple of heads"),
         ({"dropout": [0.1, 0.2]}, "Number of dropout values"),
         ({"lm_shared": True, "share_vocab": None}, "lm_shared needs a joint vocabulary"),
@@ -180,3 +182,37 @@ def test_separate_vocabularies(tiny, tmp_path):
         language_models["source"]["vocab"]["tgt"] == checkpoint["vocab"]["src"] != checkpoint["vocab"]["tgt"]
     )
     assert language_models["target"]["vocab"]["tgt"] == checkpoint["vocab"]["tgt"]
+
+
+@pytest.mark.parametrize(
+    ("change", "flag", "message"),
+    [
+        (lambda text: text.replace(b"\n", b"\r"), "-config", "bare carriage return"),
+        (
+            lambda text: text + b"# M\xe4rz\n",
+            "-config",
+            r"yaml:\d+: this is not utf-8 text. Save it as UTF-8",
+        ),
+        (lambda text: text + b"seed: 2\n", "-config", r"yaml:\d+: 'seed' was already set at"),
+        (lambda text: text, "--conf", "in full"),
+    ],
+    ids=["CR", "cp1252", "repeated key", "abbreviation"],
+)
+def test_an_objective_is_never_lost_on_the_way(tiny, tmp_path, change, flag, message):
+    config = tiny.config(tmp_path)
+    config.write_bytes(change(config.read_bytes()))
+    with pytest.raises(SystemExit, match=message):
+        parse([flag, str(config)])
+
+
+def test_keys_without_effect_are_named(tiny, tmp_path, caplog):
+    tiny.trainer(
+        tmp_path, objective="cbmi", weight_tau=3, weight_start=2, margin_lambda=1, bt_block_steps=[1, 1]
+    )
+    assert "bt_regime mix): bt_block_steps, margin_lambda, weight_tau." in caplog.text
+
+
+def test_an_emptied_validation_set_is_refused(tiny, tmp_path):
+    data = {"train": tiny.corpus("train"), "valid": tiny.corpus("valid", transforms=["filtertoolong"])}
+    with pytest.raises(SystemExit, match="drop every pair of the corpus `valid`"):
+        tiny.train(tmp_path, data=data, src_seq_length=1)

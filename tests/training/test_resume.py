@@ -230,3 +230,40 @@ def test_logs_and_checkpoints_record_their_block(tiny, tmp_path, caplog):
         blocks == [entry["block"] for entry in run.history()] == ["synthetic", "synthetic", "authentic"] * 2
     )
     assert "Step 6: authentic block of cycle 2" in caplog.text
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="no fp16 on the CPU")
+def test_lasting_fp16_overflow_stops_the_run_and_keeps_the_checkpoint_from_before_it(
+    tiny, tmp_path, monkeypatch
+):
+    after_step(monkeypatch, 3, lambda trainer: trainer.model.decoder.layer_norm.weight.data.fill_(1e9))
+    keys = {"objective": "ce", "model_dtype": "fp16", "batch_size": 40, "keep_checkpoint": 1}
+    with pytest.raises(SystemExit, match="5 batches in a row is not finite by step 8"):
+        tiny.train(tmp_path, save_checkpoint_steps=2, train_steps=20, **keys)
+    assert 2 in Run(tmp_path / "model").checkpoints()
+
+
+def test_fine_tuning_an_early_stopped_run_starts_with_full_patience(tiny, tmp_path):
+    keys = {"objective": "ce", "learning_rate": 0, "early_stopping": 1, "valid_steps": 1}
+    stopped = tiny.train(tmp_path, **keys).checkpoint_path(2)
+    data = {"news": tiny.corpus("test"), "valid": tiny.corpus("valid")}
+    assert list(tiny.train(tmp_path / "tuned", train_from=str(stopped), data=data, **keys).checkpoints()) == [
+        4
+    ]
+
+
+def test_a_resume_needs_neither_the_vocabulary_file_nor_the_old_dropout_stages(tiny, tmp_path):
+    (tmp_path / "vocab").write_bytes((tiny.folder / "vocab.txt").read_bytes())
+    stages = {"dropout": [0.1, 0.2], "attention_dropout": [0.1, 0.2], "dropout_steps": [0, 1]}
+    tiny.train(tmp_path, objective="frequency", src_vocab=str(tmp_path / "vocab"), **stages)
+    (tmp_path / "vocab").unlink()
+    assert latest(tiny.train(tmp_path, objective="frequency", resume=True, train_steps=7))["opt"].dropout == [
+        0.1
+    ]
+
+
+def test_changed_transforms_restart_the_bucket(tiny, tmp_path, caplog):
+    tiny.train(tmp_path, objective="ce")
+    keys = {"transforms": ["sentencepiece", "filtertoolong"], "src_seq_length": 14}
+    tiny.train(tmp_path, objective="ce", resume=True, train_steps=7, **keys)
+    assert "goes on from a bucket's start" in caplog.text

@@ -20,6 +20,7 @@ class BatchStream:
         self.bucket_number = self.batch_number = 0
         self.passes = 0.0  # how far it has come
         self._bucket: Bucket | None = None
+        self._saved_batches = 0  # in the bucket that a resumed run stopped in
         self._own_buckets: BucketWorkers | None = None
 
     def take(self) -> list[Pair]:
@@ -33,12 +34,14 @@ class BatchStream:
 
     def state_dict(self) -> dict[str, Any]:
         position = {"bucket": self.bucket_number, "batch": self.batch_number, "passes": self.passes}
+        position["batches"] = len(self._bucket.batches) if self._bucket else self._saved_batches
         return {"identity": self.buckets.identity, **position}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.passes = state["passes"]
         if state["identity"] == self.buckets.identity:
             self.bucket_number, self.batch_number = state["bucket"], state["batch"]
+            self._saved_batches = state.get("batches", 0)
         else:
             logger.warning(
                 "The corpora, batch size or seed changed, so the data goes on from a bucket's start."
@@ -69,7 +72,12 @@ class BatchStream:
                 logger.info(
                     f"{bucket.dropped:,} pairs were dropped by a transform or had over {MAX_TOKENS:,} tokens."
                 )
-            if self.batch_number < len(bucket.batches):
+            if self.batch_number and self._saved_batches not in (0, len(bucket.batches)):
+                logger.warning(
+                    "The transforms or the text changed, so the data goes on from a bucket's start."
+                )
+                self.batch_number = 0
+            if bucket.batches:
                 self._bucket = bucket
             else:
                 self._leave_bucket()

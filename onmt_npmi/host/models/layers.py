@@ -70,6 +70,8 @@ def speed_up(model: nn.Module, device: torch.device, *, compiled: bool = False) 
     if device.type == "cuda" and hasattr(torch.backends.cuda, "enable_cudnn_sdp"):
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for every batch shape
     for module in model.modules():
+        if hasattr(module, "rope"):  # rotary positions are no buffer, and would be copied in every step
+            module.rope = module.rope.to(device)
         if type(module) is TransformerEncoder:
             module.__class__ = UnsynchronisedEncoder
         elif type(module) is MultiHeadedAttention and not (module.max_relative_positions or module.num_kv):

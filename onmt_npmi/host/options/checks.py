@@ -51,6 +51,7 @@ _POSITIVE = (
     *("lm_layers", "lm_hidden_size", "lm_heads", "lm_ff"),
 )
 _NOT_NEGATIVE = (
+    "learning_rate",
     "weight_cap",
     "weight_start",
     "keep_best",
@@ -123,6 +124,9 @@ def check_options(opt: Namespace) -> None:
     blocks = opt.bt_regime == "block"
     transformer = opt.encoder_type == opt.decoder_type == "transformer" or opt.model_task == "lm"
     for faulty, message in [
+        (opt.seed >= 2**32, "seed must be under 2 ** 32"),
+        (min(opt.accum_steps) > 0, "accum_steps must begin with 0"),
+        (opt.decay_method != "none" and opt.warmup_steps <= 0, "warmup_steps must be above 0"),
         (not kinds, "every training corpus has weight 0"),
         (
             blocks and len(kinds) < 2,
@@ -147,6 +151,10 @@ def check_options(opt: Namespace) -> None:
             (opt.cuda_graphs or opt.torch_compile)
             and (not transformer or opt.num_experts or opt.use_ckpting),
             "cuda_graphs and torch_compile need a Transformer without num_experts or use_ckpting",
+        ),
+        (
+            (opt.cuda_graphs or opt.torch_compile) and opt.max_relative_positions < 0,
+            "cuda_graphs and torch_compile cannot follow the growing tables of rotary or ALiBi positions",
         ),
         (
             "valid" not in opt.data and (opt.early_stopping or translation_metrics(opt)),

@@ -9,11 +9,17 @@ from onmt.utils.parse import ArgumentParser
 
 from onmt_npmi.checkpoints.format import Checkpoint
 from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.errors import UserError
+from onmt_npmi.host.options.checks import HONOURED
 from onmt_npmi.host.options.keys import LM_SHAPE_KEYS, WEIGHT_KEYS
 from onmt_npmi.host.options.parsing import option_names
 
 # The host lists these among the model's options, but they do not shape its parameters.
-_FREE_MODEL_KEYS = {"model_dtype", "freeze_encoder", "freeze_decoder", "update_vocab", "use_ckpting"}
+_FREE_MODEL_KEYS = {
+    *("model_dtype", "freeze_encoder", "freeze_decoder", "update_vocab", "use_ckpting", "apex_opt_level"),
+    *("loss_scale", "lambda_align", "lambda_coverage", "lm_prior_model", "zero_out_prompt_loss"),
+}
+_DROPOUT_KEYS = {"dropout", "attention_dropout", "dropout_steps"}
 _VOCABULARY_KEYS = {
     *("src_vocab", "tgt_vocab", "share_vocab", "src_vocab_size", "tgt_vocab_size", "vocab_size_multiple"),
     *("src_words_min_frequency", "tgt_words_min_frequency", "decoder_start_token", "default_specials"),
@@ -44,21 +50,21 @@ def merge_options(opt: Namespace, checkpoint: Checkpoint) -> None:
     fixed = set() if opt.override_opts else option_names(opts.model_opts) - _FREE_MODEL_KEYS
     if not opt.update_vocab:
         fixed |= _VOCABULARY_KEYS | _INITIALISATION_KEYS
-    inherited = {
-        *WEIGHT_KEYS,
-        "seed",
-        "lm_from",
-        "lm_frozen",
-        "dropout",
-        "attention_dropout",
-        "dropout_steps",
-    }
+    inherited = {*WEIGHT_KEYS, "seed", "lm_from", "lm_frozen"}
+    if not given & _DROPOUT_KEYS or len(saved["dropout"]) == len(opt.dropout):  # their lengths must agree
+        inherited |= _DROPOUT_KEYS
+    if opt.tensorboard_log_dir == saved.get("tensorboard_log_dir") and "tensorboard_log_dir_dated" in saved:
+        opt.tensorboard_log_dir_dated = saved["tensorboard_log_dir_dated"]  # the same curves go on
     if checkpoint.get("npmi", {}).get("language_models") and not opt.update_vocab:
         fixed |= {*LM_SHAPE_KEYS, "lm_from"}
     if opt.reset_optim in ("none", "states"):
         inherited |= _OPTIMISER_KEYS
     if opt.reset_optim in ("none", "keep_states"):
         fixed.add("optim")
+        if saved["optim"] not in HONOURED["optim"] and checkpoint.get("optim"):
+            raise UserError(
+                f"the checkpoint's {saved['optim']} cannot go on; set `optim: adam` and `reset_optim: states`"
+            )
     if saved.get("objective") != opt.objective or opt.reset_optim == "all":
         inherited -= WEIGHT_KEYS.keys()
 

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import yaml
 from onmt import opts
 from onmt.utils.logging import logger
 from onmt.utils.parse import ArgumentParser
@@ -68,11 +69,11 @@ def _parse(
     args = args.split() if isinstance(args, str) else list(sys.argv[1:] if args is None else args)
     with exit_on_user_error():
         path = _flag_value(args, "config")
-        config = _read_config(path)
-        given = {flag[1]: "the command line" for flag in map(_FLAG.fullmatch, args) if flag} | {
-            str(key): _locate(str(key), path) for key in config
-        }
+        config = read_yaml(Path(path)) if path else {}
         objective = _flag_value(args, "objective") or config.get("objective")
+        given = {flag[1]: "the command line" for flag in map(_FLAG.fullmatch, args) if flag}
+        if path:
+            given |= _locate_keys(path, refuse_repeats=bool(objective))
         if objective:
             _add_keys(parser, "the objective", objective_keys(find_objective(str(objective)).options))
             parser._ignore_unknown_config_file_keys = True  # or `model: x` would be read as a prefix
@@ -83,6 +84,8 @@ def _parse(
             if unknown:
                 raise UserError(f"onmt_train does not take the arguments {' '.join(unknown)}")
             opt._given = sorted(given)
+            if opt.log_file:  # the host opens it before anything else
+                Path(opt.log_file).parent.mkdir(parents=True, exist_ok=True)
         else:
             _leave_to_host(opt)
     return opt, unknown
@@ -94,18 +97,16 @@ def _flag_value(args: Sequence[str], name: str) -> str | None:
     return parser.parse_known_args(args)[0].value
 
 
-def _read_config(path: str | None) -> dict[str, Any]:
-    try:
-        return read_yaml(Path(path)) if path else {}
-    except (UserError, OSError):
-        return {}  # the host reads the file next, and reports the fault in its own words
-
-
-def _locate(key: str, path: str | None) -> str:
-    numbers = (
-        n for n, line in enumerate(read_lines(str(path)), 1) if line.partition(":")[0].strip("'\" ") == key
-    )
-    return f"{path}:{next(numbers, 1)}"
+def _locate_keys(path: str, *, refuse_repeats: bool) -> dict[str, str]:
+    """Key -> its file and line."""
+    places: dict[str, str] = {}
+    for key, _ in yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader).value:
+        place = f"{path}:{key.start_mark.line + 1}"
+        if key.value in places and refuse_repeats:
+            raise UserError(f"{place}: '{key.value}' was already set at {places[key.value]}")
+        if key.value != "<<":  # YAML's merge
+            places[str(key.value)] = place
+    return places
 
 
 def _check_keys(given: Mapping[str, str], known: Collection[str], *, strict: bool) -> None:
@@ -129,6 +130,8 @@ def _looks_like_ours(key: str, known: Collection[str]) -> bool:
 
 
 def _leave_to_host(opt: argparse.Namespace) -> None:
+    if opt.objective:  # it came through an abbreviated flag, so the keys have not been checked
+        raise UserError("write -config and -objective in full")
     if getattr(opt, "model_dtype", None) == "bf16":
         raise UserError("model_dtype bf16 needs `objective` (such as npmi, or ce for the plain loss)")
     for key in KEYS:

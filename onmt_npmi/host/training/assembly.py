@@ -26,6 +26,7 @@ from onmt_npmi.host.models.language_models import LanguageModel, build_language_
 from onmt_npmi.host.models.scorers import Head, Scorer
 from onmt_npmi.host.options.checks import check_as_host, check_data, check_options
 from onmt_npmi.host.options.continuation import merge_options, starting_checkpoint
+from onmt_npmi.host.options.idle import warn_of_idle_keys
 from onmt_npmi.host.ranks import Ranks
 from onmt_npmi.host.training.graphs import GraphedStep
 from onmt_npmi.host.training.learner import Learner
@@ -49,7 +50,7 @@ def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
 
     ours = checkpoint.get(EXTENSION_KEY, {}) if checkpoint and not opt.update_vocab else {}
     resume = ours.get("resume") if opt.reset_optim != "all" else None
-    objective = _build_objective(opt, vocabs, head).to(ranks.device)
+    objective = _build_objective(opt, vocabs, head, resume).to(ranks.device)
     torch.manual_seed(opt.seed)  # as the host does, so that a seed gives its initial model
     model = build_model(opt, vocabs, checkpoint, ranks.device, compiled=opt.torch_compile)
     logger.info(f"The main model: {sum(parameter.numel() for parameter in model.parameters()):,} parameters.")
@@ -106,9 +107,10 @@ def _settle_options(opt: Namespace, ranks: Ranks) -> Checkpoint | None:
     if checkpoint:
         logger.info(f"Continuing from {path}.")
         merge_options(opt, checkpoint)
-    vars(opt).pop("_given", None)
+    given = vars(opt).pop("_given", [])
     check_as_host(ArgumentParser.validate_model_opts, opt)
     check_options(opt)
+    warn_of_idle_keys(opt, given)
     if opt.seed <= 0:
         opt.seed = ranks.broadcast(1 + secrets.randbelow(2**31 - 1))
         logger.info(f"No seed was given; drew {opt.seed}.")
@@ -169,7 +171,9 @@ def _open_data(
     return data, Validator(opt, valid, encoder, vocabs, ranks) if valid else None
 
 
-def _build_objective(opt: Namespace, vocabs: Vocabularies, head: Head) -> Objective:
+def _build_objective(
+    opt: Namespace, vocabs: Vocabularies, head: Head, resume: dict[str, Any] | None
+) -> Objective:
     kind = find_objective(opt.objective)
     target_tokens = tuple(vocabs["tgt"].ids_to_tokens)
     settings = Settings(
@@ -179,7 +183,7 @@ def _build_objective(opt: Namespace, vocabs: Vocabularies, head: Head) -> Object
         train_steps=opt.train_steps,
         source_tokens=tuple(vocabs["src"].ids_to_tokens),
         target_tokens=target_tokens,
-        target_counts=target_counts(opt, target_tokens),
+        target_counts=resume.get("target_counts") if resume else target_counts(opt, target_tokens),
         options={name: getattr(opt, name) for name in kind.options},
     )
     return kind(settings)

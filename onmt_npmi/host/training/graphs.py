@@ -1,5 +1,6 @@
 """The step, replayed as CUDA graphs: one launch for each model instead of a thousand."""
 
+import gc
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class GraphedStep(Step):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        gc.collect()  # an earlier trainer's graphs must not be freed in the middle of a capture
         self._stream = torch.cuda.Stream(self.device)
         self._parameters = [parameter for learner in self.learners for parameter in learner.parameters]
         self._gradients = [torch.zeros_like(parameter) for parameter in self._parameters]
@@ -64,6 +66,7 @@ class GraphedStep(Step):
             graph.replay()
 
     def _record(self, example: MicroBatch) -> _Recording:
+        torch.cuda.empty_cache()  # a capture cannot take back what the eager pass left cached
         recording = _Recording(
             map_tensors(lambda tensor: torch.empty_like(tensor, device=self.device), example), {}, {}
         )

@@ -13,6 +13,7 @@ from onmt_npmi.host.training.tally import Tally, Totals
 
 LOW_ESS = 0.2
 LOW_ESS_REPORTS = 3
+FP16_OVERFLOWS = 5
 
 _MODELS = {"tm": "translation model", "source": "source language model", "target": "target language model"}
 
@@ -28,10 +29,12 @@ class Reports:
     def check_losses(self, step: int) -> None:
         """Read the device's sums, and stop the run if a loss was not finite."""
         self._period.update(self.tally.collect(self.ranks))
+        if self.opt.model_dtype == "fp16":  # the loss scaler skips such a step, so a few do no harm
+            if self.tally.non_finite_streak(self.ranks) >= FP16_OVERFLOWS:
+                raise diverged(f"the loss of {FP16_OVERFLOWS} batches in a row", step)
+            return
         for group, model in _MODELS.items():
-            bad, good = self._period[f"{group}/non_finite"], self._period[f"{group}/batches"]
-            # In fp16 the loss scaler skips such a step, so a few of them do no harm.
-            if bad > (max(good, 2) if self.opt.model_dtype == "fp16" else 0):
+            if self._period[f"{group}/non_finite"]:
                 raise diverged(f"the {model}'s loss", step)
 
     def report_training(
@@ -53,6 +56,8 @@ class Reports:
         self, step: int, learning_rate: float, totals: Totals, metrics: dict[str, float]
     ) -> dict[str, Any]:
         """Log the figures, and return them as the run's history records them."""
+        if totals["tm/non_finite"]:
+            raise diverged("the validation loss", step)
         figures = {name: value for name, value in totals.figures().items() if name != "ess"} | metrics
         statistics = totals.as_statistics(figures, self._period_start)
         self.manager.report_step(learning_rate, None, step, valid_stats=statistics)
@@ -76,6 +81,6 @@ class Reports:
 
 def diverged(what: str, step: int) -> UserError:
     return UserError(
-        f"{what} is not finite by step {step}. Nothing more was saved, so the last checkpoint is good: "
-        "resume from it with a lower learning_rate, or with max_grad_norm set"
+        f"{what} is not finite by step {step}. Nothing more was saved, and earlier checkpoints are kept. "
+        "Try a lower learning_rate, or set max_grad_norm"
     )

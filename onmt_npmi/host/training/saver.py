@@ -41,7 +41,7 @@ class Saver:
     def enabled(self) -> bool:
         return bool(self.opt.keep_checkpoint or self.opt.keep_best)
 
-    def save(self, step: int, optim: dict[str, Any], extension: dict[str, Any]) -> None:
+    def save(self, step: int, optim: dict[str, Any], extension: dict[str, Any], *, prune: bool) -> None:
         """`extension` holds the entries of the `npmi` key that change from step to step."""
         checkpoint = {
             **saved_form(self.model, self.opt, self.vocabs),
@@ -58,7 +58,7 @@ class Saver:
         path = self.run.checkpoint_path(step)
         logger.info(f"Saving checkpoint {path}")
         save_checkpoint(checkpoint, path)
-        if self.opt.keep_checkpoint >= 0:
+        if prune and self.opt.keep_checkpoint >= 0:
             self.run.prune(keep_last=max(self.opt.keep_checkpoint, 1), keep_best=self.opt.keep_best)
 
     def _clear_the_way(self) -> None:

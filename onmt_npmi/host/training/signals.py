@@ -10,6 +10,7 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal = 0
+        self._interrupted = False
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> "StopRequest":
@@ -24,6 +25,7 @@ class StopRequest:
             signal.signal(stop, handler)
 
     def _note(self, number: int, _: object) -> None:
-        if number == self.signal == signal.SIGINT:
+        if number == signal.SIGINT and self._interrupted:
             raise KeyboardInterrupt
-        self.signal = number
+        self._interrupted |= number == signal.SIGINT
+        self.signal = self.signal or number

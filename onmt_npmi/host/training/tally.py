@@ -52,6 +52,7 @@ class Tally:
         self._sums: dict[
             tuple[str, ...], Tensor
         ] = {}  # names -> float64 sums, updated in place for CUDA graphs
+        self._streaks: dict[str, Tensor] = {}  # group -> its latest batches in a row that were not finite
 
     def add_language_model(self, side: Side, loss: Tensor, batch: Batch) -> None:
         self._add(side, loss, loss=loss, tokens=getattr(batch, side).mask.sum())
@@ -95,6 +96,10 @@ class Tally:
             totals.update(sums_by_name)
         return totals
 
+    def non_finite_streak(self, ranks: Ranks) -> int:
+        """How many of the latest batches of any model, on any rank, had a loss that was not finite."""
+        return ranks.maximum(max((int(streak) for streak in self._streaks.values()), default=0))
+
     def _add(self, group: str, guard: Tensor, /, **values: Tensor) -> None:
         """A batch whose `guard` is not finite is counted as such, and adds nothing else."""
         finite = guard.isfinite()
@@ -102,4 +107,6 @@ class Tally:
         counted = torch.stack([*values.values(), finite]).double().where(finite, 0.0)
         if names not in self._sums:
             self._sums[names] = counted.new_zeros(len(names))
+            self._streaks[group] = counted.new_zeros(())
+        self._streaks[group].add_(1).mul_(~finite)
         self._sums[names] += torch.cat([counted, ~finite[None]])

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import zlib
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -59,6 +60,10 @@ class Trainer(HostTrainer):
         self._block: str | None = None  # of the latest step
         self._dropout = (opt.dropout[0], opt.attention_dropout[0])  # as the models were built
         self._saved_step = self.steps_done
+        # With other corpora, as in fine-tuning, patience starts anew.
+        streams = parts.data.streams.values()
+        corpora = [(corpus.name, corpus.size) for stream in streams for corpus in stream.buckets.corpora]
+        self._data_id = zlib.crc32(repr(corpora).encode(), parts.validator.checksum if parts.validator else 0)
 
     @property
     def steps_done(self) -> int:
@@ -154,7 +159,7 @@ class Trainer(HostTrainer):
         with self._averaged_parameters():
             totals, metrics = self.parts.validator(self.parts.step.translation.scorer, language, step)
         figures = self.reports.report_validation(step, self.optim.learning_rate(), totals, metrics)
-        place = {"block": self._block, "cycle": cycle if self._block else None}
+        place = {"block": self._block, "cycle": cycle if self._block else None, "data": self._data_id}
         self.history.append(
             {"step": step, **figures, "c": self._c(step) if self.parts.schedule else None, **place}
         )
@@ -166,9 +171,9 @@ class Trainer(HostTrainer):
         opt = self.opt
         if opt.early_stopping <= 0:
             return None
-        return patience_left(
-            self.history, opt.early_stopping_criteria, opt.early_stopping, self.parts.data.finished_cycles
-        )
+        comparable = [entry for entry in self.history if entry.get("data") == self._data_id]
+        cycles = self.parts.data.finished_cycles
+        return patience_left(comparable, opt.early_stopping_criteria, opt.early_stopping, cycles)
 
     def _finished(self) -> bool:
         return 0 < self.opt.train_steps <= self.steps_done or self._patience() == 0
@@ -185,7 +190,10 @@ class Trainer(HostTrainer):
             return
         self._require_finite(step)
         resume = self._resume_state()
+        # An fp16 overflow may be the start of a divergence, and then the older checkpoint is the good one.
+        healthy = self.parts.step.tally.non_finite_streak(self.ranks) == 0
         if self.ranks.rank == 0:
+            self.parts.saver.run.write_history(self.history)
             validation = self.history[-1] if self.history and self.history[-1]["step"] == step else None
             extension = {
                 "objective": resume["objectives"][0],
@@ -194,7 +202,7 @@ class Trainer(HostTrainer):
                 "resume": resume,
             }
             with self._averaged_parameters():
-                self.parts.saver.save(step, self.optim.state_dict(), extension)
+                self.parts.saver.save(step, self.optim.state_dict(), extension, prune=healthy)
         self._saved_step = step
 
     def _resume_state(self) -> dict[str, Any]:
@@ -203,6 +211,7 @@ class Trainer(HostTrainer):
         return {
             "data": self.parts.data.state_dict(),
             "history": self.history,
+            "target_counts": step.objective.settings.target_counts,  # the vocabulary file may be gone by then
             "schedule_origin": self.parts.schedule.origin if self.parts.schedule else 0,
             "objectives": self.ranks.gather(buffers),  # each rank has its own running statistics
             "optimizers": {

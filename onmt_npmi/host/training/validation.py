@@ -1,5 +1,6 @@
 """Validation: unweighted perplexity, mean NPMI and translation metrics. Each rank does a share."""
 
+import zlib
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from onmt.scorers import build_scorers, get_scorers_cls
+from onmt.utils.logging import logger
 
 from npmi_kernels import npmi_weights_from_logprobs
+from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.host.data.batch import Batch, BatchSize, collate, to_device
 from onmt_npmi.host.data.corpus import Corpus
@@ -34,6 +37,13 @@ class Validator:
     ) -> None:
         self.opt, self.vocabs, self.ranks = opt, vocabs, ranks
         pairs = list(encoder.encode(corpus, range(corpus.size), training=False))
+        if not pairs:
+            raise UserError("the transforms drop every pair of the corpus `valid`")
+        if len(pairs) < corpus.size:
+            logger.warning(
+                f"The transforms drop {corpus.size - len(pairs):,} pairs from validation perplexity."
+            )
+        self.checksum = zlib.crc32(repr(pairs).encode())
         lengths = np.array([(len(pair.source), len(pair.target)) for pair in pairs]).reshape(-1, 2)
         groups = BatchSize(size=opt.valid_batch_size, unit=opt.batch_type).split(lengths[:, 0], lengths[:, 1])
         self.batches = [
