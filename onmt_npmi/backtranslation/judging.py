@@ -40,7 +40,8 @@ class Judge:
         """Opening a checkpoint can take longer than translating, so overlapping windows open each once."""
         from onmt_npmi.checkpoints.format import load_checkpoint
 
-        segments, opened = self.valid.read(), {}
+        segments = self.valid.read()
+        opened: dict[Path, Any] = {}
         for paths in track(windows, "Averaging and translating", unit="windows"):
             opened = {path: opened.get(path) or load_checkpoint(path, lazy=True) for path in paths}
             yield self._judge(opened, segments)

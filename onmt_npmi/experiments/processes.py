@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import cache
 from multiprocessing.context import ForkServerContext
 from multiprocessing.process import BaseProcess
@@ -39,6 +40,15 @@ def start(step: Step, *, gpus: tuple[str, ...], threads: int) -> BaseProcess:
     process = _context().Process(target=_work, args=(step, gpus, threads))
     process.start()
     return process
+
+
+def kill(process: BaseProcess) -> None:
+    """With the ranks and workers that it has started."""
+    with suppress(ProcessLookupError):  # it may not have its group yet
+        if process.pid and process.is_alive():
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.join()
 
 
 def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:

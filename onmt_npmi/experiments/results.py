@@ -71,7 +71,11 @@ def compare(kind: str, name: str, rows: Sequence[dict[str, Any]], settings: Eval
 
 def read_results(path: Path, kind: str) -> Results:
     results = read_json(path)
-    if not isinstance(results, dict) or results.get("kind") != kind or "rows" not in results:
+    if (
+        not isinstance(results, dict)
+        or results.get("kind") != kind
+        or not {"version", "rows"} <= results.keys()
+    ):
         raise UserError(f"{path}: not the results that `onmt-npmi {kind}` writes")
     if results["version"] > RESULTS_VERSION:
         raise UserError(f"{path}: format {results['version']} needs a newer onmt-npmi")

@@ -94,8 +94,7 @@ class _Scheduler:
                     self._collect()
         finally:
             for job in self.jobs.values():
-                job.process.kill()
-                job.process.join()
+                processes.kill(job.process)
                 job.lock.release()
         return self.outcome
 

@@ -17,6 +17,9 @@ logger = logging.getLogger(__name__)
 
 RECORD_VERSION = 1
 RECORD, LOG = "step.json", "log.txt"
+RETRY = (
+    "retry"  # a step leaves this file if its result will do for now, but the next command should try again
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +64,11 @@ class Plan:
         if step.folder not in self._stamps and self.is_ready(step):
             record = _read_record(step.folder)
             whole = record.get("stamp") and all(path.exists() for path in self._outputs[step.folder])
-            if whole and record["fingerprint"] == self._fingerprint(step):
+            if (
+                whole
+                and record["fingerprint"] == self._fingerprint(step)
+                and not (step.folder / RETRY).exists()
+            ):
                 self._stamps[step.folder] = record["stamp"]
         return step.folder in self._stamps
 
@@ -81,6 +88,7 @@ class Plan:
                 _superseded(folder, fingerprint).rename(folder)
         if not self.is_finished(step):
             write_json(folder / RECORD, {"version": RECORD_VERSION, "fingerprint": fingerprint})
+            (folder / RETRY).unlink(missing_ok=True)
 
     def finish(self, step: Step, seconds: float) -> None:
         """A new stamp outdates all that was made from an earlier result of this step."""

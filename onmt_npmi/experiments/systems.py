@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.steps import Step
+from onmt_npmi.experiments.steps import RETRY, Step
 from onmt_npmi.experiments.training import Config
 from onmt_npmi.files import atomic_write, write_json
 from onmt_npmi.host.decoding import Decoding
@@ -101,9 +101,13 @@ def evaluate(folder: Path, *, hypotheses: Path, held_out: HeldOut, settings: Eva
         systems={"system": list(read_lines(hypotheses, long_lines="keep"))},
     )
     measurements, unavailable = measure(texts, settings)
-    statistics = {name: measurement.statistics["system"] for name, measurement in measurements.items()}
+    statistics: dict[str, Any] = {
+        name: measurement.statistics["system"] for name, measurement in measurements.items()
+    }
     with atomic_write(folder / STATISTICS, binary=True) as file:
         np.savez_compressed(file, **statistics)
     scores = {name: measurements[name].score(rows.sum(0).tolist()) for name, rows in statistics.items()}
     signatures = {name: measurement.signature for name, measurement in measurements.items()}
     write_json(folder / SCORES, {"scores": scores, "signatures": signatures, "unavailable": unavailable})
+    if unavailable:  # COMET may be installed by then
+        (folder / RETRY).touch()

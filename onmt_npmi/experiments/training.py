@@ -97,9 +97,25 @@ def train(folder: Path, *, config: Config, tuning: Config, code: Path | None) ->
         config["gpu_backend"] = config.get("gpu_backend", "nccl") if on_gpu else "gloo"
     if config.get("tensorboard"):
         config["tensorboard_log_dir"] = folder / "tensorboard"
+    if whole_number(config, "keep_checkpoint", -1) > 0:
+        config["keep_checkpoint"] += 1  # so that the checkpoint of a stop displaces no other
     with atomic_write(folder / "train.yaml") as file:
         yaml.dump(config, file, _ConfigDumper, allow_unicode=True, sort_keys=False)
-    launch.train(["-config", str(folder / "train.yaml")])
+    arguments = ["-config", str(folder / "train.yaml")]
+    options = launch.parse(arguments)
+    intervals = options.save_checkpoint_steps, options.valid_steps if options.keep_best else 0
+    _remove_stop_checkpoints(folder, intervals)
+    launch.train(arguments)
+    _remove_stop_checkpoints(folder, intervals)
+
+
+def _remove_stop_checkpoints(folder: Path, intervals: Sequence[int]) -> None:
+    """They would enter averages, and a stopped run would then end with another model than a straight one."""
+    from onmt_npmi.checkpoints.run import Run
+
+    for step, path in list(Run(folder / MODEL).checkpoints().items())[:-1]:
+        if not any(interval and step % interval == 0 for interval in intervals):
+            path.unlink()
 
 
 class _ConfigDumper(yaml.SafeDumper):

@@ -84,6 +84,18 @@ def test_a_change_outdates_only_what_depends_on_it(tiny, done, tmp_path, changes
     assert {step.action.__name__ for step in plan.steps.values() if not plan.is_finished(step)} == outdated
 
 
+def test_a_metric_that_could_not_run_is_named_and_tried_again(tiny, done, tmp_path):
+    shutil.copytree(done / "out", tmp_path / "out")
+    changes = {"variants": {"ce": {"settings": {"objective": "ce"}}}, "test": None}
+    design = write_design(tiny, tmp_path, evaluation={"comet_python": str(tmp_path / "absent")}, **changes)
+    printed = run_command("experiment", design)
+    assert "valid BLEU" in printed and "COMET is left out" in printed
+    plan = Plan(Experiment(design).steps())
+    assert [step.folder.name for step in plan.steps.values() if not plan.is_finished(step)] == [
+        "evaluate-valid"
+    ]
+
+
 def test_a_failed_variant_leaves_the_table_of_the_others(tiny, done, tmp_path):
     shutil.copytree(done / "out", tmp_path / "out")
     variants = {"ce": {"settings": {"objective": "ce"}}, "typo": {"settings": {"weight_tua": 3}}}
@@ -134,7 +146,7 @@ def test_the_shipped_files_agree_on_the_runs_that_they_share(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_experiment_ends_with_the_same_model(tiny, tmp_path, stop):
-    steps = {"train_steps": 150, "valid_steps": 150}
+    steps = {"train_steps": 80, "valid_steps": 80}
     design = write_design(tiny, tmp_path, variants={"npmi": None}, settings=steps)
     run = Run(tmp_path / "out/npmi/seed-1/train/model")
     with subprocess.Popen([script("onmt-npmi"), "experiment", design]) as process:
@@ -143,6 +155,7 @@ def test_a_stopped_experiment_ends_with_the_same_model(tiny, tmp_path, stop):
     assert process.returncode in (-stop, 128 + stop)
     run_command("experiment", design)
     assert "Continuing from" in run.prefix.with_name("log.txt").read_text()
+    assert list(run.checkpoints()) == list(range(10, 81, 10))
     straight = weights(latest(tiny.train(tmp_path / "straight", **steps)))
     assert all(value.equal(straight[name]) for name, value in weights(latest(run)).items())
 
