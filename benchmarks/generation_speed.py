@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -31,10 +32,11 @@ BASELINE = "onmt_translate"
 
 
 def run_stock(config: Path, source: Path, decoding: Decoding, *extra: str) -> Path:
-    """With the host's own length limit, which suits it better than the export's."""
+    """With a length limit like ours; the export's config would let a loop run to 250 tokens."""
     sys.argv = [BASELINE, "-config", str(config), "-src", str(source), "-output", "stock.txt", *extra]
     sys.argv += ["-beam_size", str(decoding.beam_size), "-max_length_ratio", "2", "-log_file_level", "ERROR"]
-    onmt_translate.main()
+    with redirect_stdout(sys.stderr):
+        onmt_translate.main()
     return Path("stock.txt")
 
 
