@@ -85,7 +85,9 @@ class Quality(torch.nn.Module):
         # A side is in its language or it is not, so the first deviation is no evidence. LIMIT stays LIMIT.
         words = (words - 1) * (LIMIT / (LIMIT - 1))
         # A long target counts up to double if it has an end that the source does not explain.
-        addition = length * (1 + (_unexplained_end(batch) / _UNEXPLAINED_NATS).clamp(0, 1))
+        # A model that is behind on the typical pair explains nothing, and has no say.
+        unexplained = (_unexplained_end(batch) / _UNEXPLAINED_NATS).clamp(0, 1) * (self.npmi_norm.centre > 0)
+        addition = length * (1 + unexplained)
         return torch.cat([words, self.npmi_norm.shortfall(npmi)[:, None], addition, -length], 1).relu()
 
 
