@@ -193,7 +193,6 @@ class Trainer(HostTrainer):
         # An fp16 overflow may be the start of a divergence, and then the older checkpoint is the good one.
         healthy = self.parts.step.tally.non_finite_streak(self.ranks) == 0
         if self.ranks.rank == 0:
-            self.parts.saver.run.write_history(self.history)
             validation = self.history[-1] if self.history and self.history[-1]["step"] == step else None
             extension = {
                 "objective": resume["objectives"][0],
@@ -203,6 +202,7 @@ class Trainer(HostTrainer):
             }
             with self._averaged_parameters():
                 self.parts.saver.save(step, self.optim.state_dict(), extension, prune=healthy)
+            self.parts.saver.run.write_history(self.history)  # an earlier run's must not stay
         self._saved_step = step
 
     def _resume_state(self) -> dict[str, Any]:
