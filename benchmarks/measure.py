@@ -4,6 +4,7 @@ import ctypes
 import functools
 import gc
 import re
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +29,13 @@ def seconds(work: Work, times: int = 1) -> float:
     start = time.perf_counter()
     repeat(work, times)
     return (time.perf_counter() - start) / times
+
+
+def paired_ratio(work: Work, other: Work, pairs: int) -> float:
+    """`other`'s time over `work`'s: the median over turns, so that a shared machine's drift cancels."""
+    repeat(work)
+    repeat(other)
+    return statistics.median(seconds(other) / seconds(work) for _ in range(pairs))
 
 
 def kernel_seconds(work: Work, times: int = 3) -> float:

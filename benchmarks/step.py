@@ -34,16 +34,16 @@ STOCK_KEYS_ONLY = dict.fromkeys(
 )
 SMALL = {"enc_layers": 2, "dec_layers": 2, "hidden_size": 128, "word_vec_size": 128, "transformer_ff": 512}
 
-# Set-up -> changes to the recipe, steps in a report, reports to skip, reports to time, contenders.
+# Set-up -> changes to the recipe, steps in a report, reports to skip, reports to time, rounds; contenders.
 CPU = (
     {**SMALL, "src_vocab_size": 8000, "batch_size": 2048, "dropout": [0.1]},
-    (3, 1, 7),
+    (4, 1, 3, 4),
     {"stock": STOCK_KEYS_ONLY, "ce": {"objective": "ce"}, "npmi": {}},
 )
 FP16, BF16 = {"model_dtype": "fp16"}, {"model_dtype": "bf16"}
 GPU = (
     {"gpu_ranks": [0]},
-    (10, 8, 7),
+    (10, 8, 7, 1),
     {
         "stock, fp16": STOCK_KEYS_ONLY | FP16 | {"self_attn_type": "scaled-dot-flash"},
         "npmi, bf16": BF16,
@@ -54,6 +54,12 @@ GPU = (
 )
 
 _REPORT = re.compile(r"Step +\d+/.*xent: (?P<xent>\S+); .*bsz: +\d+/ *(?P<tokens>\d+)/")
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return name[1] if name else platform.processor()
 
 
 def write_corpus(folder: Path, vocabulary: int, pairs: int = 30_000) -> dict[str, Any]:
@@ -88,8 +94,9 @@ def measure(keys: dict[str, Any], folder: Path, skipped: int) -> dict[str, Any]:
     periods = [1000 * (b[0] - a[0]) / keys["report_every"] for a, b in pairwise(reports[skipped - 1 :])]
     on_gpu = "gpu_ranks" in keys
     return {
-        "hardware": torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU cores",
-        "milliseconds": round(statistics.median(periods), 1),
+        "hardware": torch.cuda.get_device_name()
+        if on_gpu
+        else f"{processor()}, {torch.get_num_threads()} threads",
         "periods": [round(period, 1) for period in periods],
         "target_tokens": round(statistics.mean(tokens for _, _, tokens in reports[skipped:])),
         "final_xent": reports[-1][1],
@@ -141,7 +148,7 @@ def measure_all(arguments: argparse.Namespace) -> None:
     device = (
         "gpu" if torch.cuda.device_count() else "cpu"
     )  # counting does not start CUDA, which a fork would break
-    changes, (report_every, skipped, timed), contenders = GPU if device == "gpu" else CPU
+    changes, (report_every, skipped, timed, rounds), contenders = GPU if device == "gpu" else CPU
     keys = yaml.safe_load(RECIPE.read_text(encoding="utf-8")) | changes
     if arguments.rehearse:
         keys |= SMALL | {"src_vocab_size": 200, "batch_size": 256}
@@ -155,9 +162,12 @@ def measure_all(arguments: argparse.Namespace) -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         keys |= write_corpus(Path(scratch), keys["src_vocab_size"]) | {"save_model": f"{scratch}/model"}
-        for name, own in contenders.items():
+        for name, own in [*contenders.items()] * rounds:  # in turns, because a shared machine's speed drifts
+            earlier = results.get(name, {}).get("periods", [])
             with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
                 results[name] = process.submit(measure, keys | own, Path(scratch), skipped).result()
+            results[name]["periods"] += earlier
+            results[name]["milliseconds"] = round(statistics.median(results[name]["periods"]), 1)
             ratio = results[name]["milliseconds"] / next(iter(results.values()))["milliseconds"]
             print(f"{name}: {ratio:.2f} of the stock time; {results[name]}", flush=True)
             record = {"torch": torch.__version__, "python": platform.python_version(), "steps": results}

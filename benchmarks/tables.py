@@ -64,9 +64,9 @@ def _ratio(rows: dict[str, Row], above: str, below: str, figure: str = "seconds"
 
 def _cpu_targets(run: Run) -> Iterator[list[str]]:
     small, large = CPU_SHAPES
-    speed_up = _ratio(run.at("head", small), "reference", "torch")
+    speed_up = run.at("head", small).get("torch", {}).get("speed_up", math.nan)
     yield _verdict(f"head, {spell(small)}: speed-up over the reference", speed_up, at_least=2.7)
-    cost = _ratio(run.at("head", large), "torch", BARE)
+    cost = run.at("head", large).get("torch", {}).get("cost", math.nan)
     yield _verdict(f"head, {spell(large)}: time over its three matmuls", cost, at_most=1.15)
 
 

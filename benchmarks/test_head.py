@@ -55,11 +55,11 @@ def expected_results(inputs, plain):
 
 
 @pytest.mark.parametrize(("shape", "name"), ROWS, ids=str)
-def test_head(record, sized, name):
+def test_head(record, shape, sized, name):
     inputs = head_inputs(sized)
 
-    def step():
-        losses = HEADS[name](inputs)
+    def step(contender=name):
+        losses = HEADS[contender](inputs)
         upstream = inputs.token_weights.to(losses.dtype)
         return losses.detach(), *torch.autograd.grad(losses, inputs.leaves, upstream, allow_unused=True)
 
@@ -73,4 +73,10 @@ def test_head(record, sized, name):
 
     operations = 6 * sized.tokens * sized.vocabulary * sized.size
     floor = None if ON_GPU and sized.dtype == torch.float32 else lambda: operations / measure.matmul_rate()
-    record(work, operation="head", shape=str(sized), contender=name, floor_seconds=floor)
+    in_turns = {}
+    if name == FAST and not ON_GPU:
+        if shape == SMALL:
+            in_turns["speed_up"] = measure.paired_ratio(work, lambda: step("reference"), pairs=31)
+        if shape == IWSLT:
+            in_turns["cost"] = 1 / measure.paired_ratio(work, three_matmuls(inputs), pairs=15)
+    record(work, operation="head", shape=str(sized), contender=name, floor_seconds=floor, **in_turns)

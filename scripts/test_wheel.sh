@@ -16,6 +16,11 @@ python -c 'import torch; assert torch.__version__.startswith("2.2.2"), torch.__v
 onmt-npmi demo --out demo 2>&1 | tee demo.log
 if grep -E 'Traceback|NumPy' demo.log; then exit 1; fi
 
+# Each version of torch reads what the other wrote.
+"$root/.venv/bin/onmt-npmi" average --run demo/run --last 1 --out other.pt
+onmt_translate -model other.pt -src demo/test.de -output other.out -beam_size 1
+test "$(wc -l < other.out)" = "$(wc -l < demo/test.de)"
+
 # The tests of all that touches torch, against the installed package and not the checkout's sources.
 pip install -q hypothesis pytest pytest-xdist subword-nmt
 cp -R "$root"/{tests,docs,configs,benchmarks,pyproject.toml} -L .

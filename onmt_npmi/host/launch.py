@@ -17,6 +17,7 @@ from onmt.utils.logging import init_logger
 from onmt_npmi.errors import UserError, exit_on_user_error
 from onmt_npmi.host import rebind
 from onmt_npmi.host.ranks import join_ranks
+from onmt_npmi.host.training.allocator import keep_freed_memory
 from onmt_npmi.host.training.assembly import build_trainer
 
 _SECONDS_TO_FOLLOW = 10  # for the other ranks to notice a failure by themselves
@@ -46,6 +47,8 @@ def launch(opt: Namespace) -> None:
 
 def _train_rank(opt: Namespace) -> None:
     device = _choose_device(opt)
+    if device.type == "cpu":
+        keep_freed_memory()
     backend = opt.gpu_backend if device.type == "cuda" else "gloo"
     with join_ranks(device, backend=backend, timeout=opt.timeout) as ranks:
         init_logger(

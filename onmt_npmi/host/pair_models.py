@@ -12,7 +12,7 @@ from onmt_npmi.host.data.batch import Batch, BatchSize, Pair, collate, to_device
 from onmt_npmi.host.models.language_models import SHARED
 from onmt_npmi.host.models.layers import speed_up
 from onmt_npmi.host.models.scorers import Head, Scorer
-from onmt_npmi.host.saved_model import SavedModel, load_model
+from onmt_npmi.host.saved_model import SavedModel, load_model, masks_padding
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.objectives.base import ScoredBatch, Side
 
@@ -37,9 +37,7 @@ class PairModels:
 
         saved = load_model(checkpoint, device)
         self.vocabs = saved.vocabs
-        self._masks_padding = (
-            saved.opt.encoder_type in ("transformer", "rnn", "brnn") and saved.opt.decoder_type != "cnn"
-        )
+        self._masks_padding = masks_padding(saved.opt)
         self._translation = _as_scorer(saved, device)
         by_role = {
             role: _as_scorer(load_model(extension["language_models"][role], device), device)

@@ -53,3 +53,8 @@ def resolve_device(name: str) -> torch.device:
     if int(index) >= torch.cuda.device_count():
         raise UserError(f"there is no device '{name}': torch sees {torch.cuda.device_count()} GPUs")
     return torch.device("cuda", int(index))
+
+
+def masks_padding(opt: argparse.Namespace) -> bool:
+    """Whether the model's output for a sentence is the same beside longer ones."""
+    return opt.encoder_type in ("transformer", "rnn", "brnn") and opt.decoder_type != "cnn"

@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.decoding import Candidate, Decoding
+from onmt_npmi.host.saved_model import masks_padding
 
 
 class TorchEngine:
@@ -24,7 +25,7 @@ class TorchEngine:
             raise UserError("this is a language model, which cannot translate")
         if opt.copy_attn or "src_feats" in vocabs:
             raise UserError("a model with copy attention or source features needs onmt_translate")
-        self.masks_padding = opt.encoder_type in ("transformer", "rnn", "brnn") and opt.decoder_type != "cnn"
+        self.masks_padding = masks_padding(opt)
         self._model, self._vocabs, self._decoding = model, vocabs, decoding
         self._target_tokens: list[str] = vocabs["tgt"].ids_to_tokens
         penalty = "avg" if decoding.length_penalty else None

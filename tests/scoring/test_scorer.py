@@ -79,9 +79,7 @@ def test_a_score_depends_on_no_other_pair(scorer, pairs, places, odd):
     ],
     ids=["shared", "recurrent", "mean", "rotary"],
 )
-def test_other_models_score_alike_in_any_batch(tiny, tmp_path, pairs, changes, monkeypatch):
-    # This encoder averages over padding too, and lacks a method that training calls.
-    monkeypatch.setattr("onmt.encoders.MeanEncoder.update_dropout", lambda *_: None, raising=False)
+def test_other_models_score_alike_in_any_batch(tiny, tmp_path, pairs, changes):
     path = tiny.train(tmp_path, train_steps=2, **changes).last(1)[0]
     together, alone = (PairScorer.load(path, "cpu", Scoring(batch_tokens=size)) for size in (4096, 1))
     assert numbers(together.score(pairs[:12])) == same_as(alone.score(pairs[:12]))
