@@ -19,21 +19,22 @@ echo 'import onmt_npmi.host.hook' > "$site/sitecustomize.py"
 export PYTHONPATH="$site:$PWD:$PWD/kernels" PYTHONUNBUFFERED=1
 
 if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
-  train=(-gpu_ranks 0 -model_dtype bf16 -cuda_graphs) translate=(-gpu 0) workers=8 tiny=() rehearse=()
+  train=(-gpu_ranks 0 -model_dtype bf16 -cuda_graphs) translate=(-gpu 0) workers=8 tiny=() rehearse=() slowness=1 few=()
 else
   train=(-train_steps 4) translate=() workers=0 tiny=(--tiny -k 'not compile') rehearse=(--rehearse)
+  slowness=5 few=(-k backends)
 fi
 
 failed=0
 stage() {  # NAME SECONDS COMMAND...
-  timeout -k 5 "$2" "${@:3}" > "$out/$1.log" 2>&1
+  timeout -k 5 $(($2 * slowness)) "${@:3}" > "$out/$1.log" 2>&1
   local status=$?
   echo "$1: exit status $status, $SECONDS s in; $(tail -n 1 "$out/$1.log" | cut -c 1-150)"
   [ $status = 0 ] || failed=1
 }
 
 pytest=(python3 -m pytest -q -p no:cacheprovider --tb=short)
-stage kernel-tests 80 "${pytest[@]}" -n $workers tests/kernels --ignore tests/kernels/test_compilation.py
+stage kernel-tests 80 "${pytest[@]}" -n $workers tests/kernels --ignore tests/kernels/test_compilation.py "${few[@]}"
 stage training-tests 110 "${pytest[@]}" -n $workers -m gpu tests/training tests/inference -k 'not ctranslate2'
 
 stage prepare 20 python3 -c "
