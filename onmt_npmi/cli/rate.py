@@ -100,7 +100,7 @@ def _print_study(key: dict[str, Any], folder: Path) -> None:
         return shlex.quote(str(folder / name))
 
     print(f"""
-Wrote {folder / CAMPAIGN_FILE} and {folder / KEY_FILE}.
+The campaign is {folder / CAMPAIGN_FILE}, and its key {folder / KEY_FILE}.
 Only the key names the systems: keep it safe, and away from the raters.
 
 Start the site with Pearmut (Python 3.12 or newer: pip install pearmut=={PEARMUT_VERSION}):

@@ -75,7 +75,8 @@ def create_study(material: Material, settings: Settings, folder: Path) -> dict[s
         raise UserError(f"{folder / CAMPAIGN_FILE} is in the way; choose a new --out")
     write_json(folder / KEY_FILE, key)
     campaign = {"campaign_id": campaign_id, "info": _info(mode, list(tasks)), "data_welcome": [_WELCOME]}
-    write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
+    if not (folder / CAMPAIGN_FILE).exists():  # else it is this study's, and may have edited instructions
+        write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
     return key
 
 
@@ -84,10 +85,18 @@ def read_key(path: Path) -> dict[str, Any]:
         key = json.loads(path.read_bytes())
     except ValueError:
         key = None
-    if not isinstance(key, dict) or key.get("format") != KEY_FORMAT:
+    if (
+        not isinstance(key, dict)
+        or key.get("format") != KEY_FORMAT
+        or not isinstance(key.get("version"), int)
+    ):
         raise UserError(f"{path}: not a key that `onmt-npmi rate create` wrote")
     if key["version"] > KEY_VERSION:
         raise UserError(f"{path}: the key has version {key['version']}; upgrade onmt-npmi to read it")
+    if missing := [
+        name for name in ("campaign_id", "settings", "human_systems", "raters") if name not in key
+    ]:
+        raise UserError(f"{path}: the key is damaged: it lacks {', '.join(missing)}")
     return key
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def read_spreadsheet(path: Path, encoding: str = "utf-8") -> Responses:
     responses = Responses()
     spellings: dict[tuple[str, str], str] = {}
     is_human: dict[str, bool] = {}
+    domains: dict[tuple[str, str], str] = {}  # by sentence
     unrated = 0
     for where, row in _rows(path, encoding):
         for column in ("rater", "system", "group", "domain"):
@@ -44,11 +46,19 @@ def read_spreadsheet(path: Path, encoding: str = "utf-8") -> Responses:
         if row["check"]:
             rater.checks.append(_answer(where, row, "check"))
             continue
-        responses.ratings.append(_rating(where, row))
+        rating = _rating(where, row)
+        responses.ratings.append(rating)
+        if rating.domain and domains.setdefault(rating.sentence, rating.domain) != rating.domain:
+            raise UserError(
+                f"{where}: this document and segment are in the domain '{domains[rating.sentence]}' "
+                "further up; two sentences need two names"
+            )
         if row["human"]:
             human = _answer(where, row, "human")
             if is_human.setdefault(row["system"], human) != human:
                 raise UserError(f"{where}: '{row['system']}' is marked both as human and as not")
+    # One row may name the domain for all rows of its sentence, as a merged cell does.
+    responses.ratings = [replace(each, domain=domains.get(each.sentence)) for each in responses.ratings]
     responses.human_systems = {system for system, human in is_human.items() if human}
     if unrated:
         responses.notes.append(f"Rows without a score, which are left out: {unrated}.")
@@ -99,8 +109,8 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, str]]]:
         for raw in reader:
             where = f"{path}:{header_line + reader.line_num}"
             cells = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in raw]
-            if not any(cells) or [cell.lower() for cell in cells] == header:  # joined files repeat it
-                continue
+            if not any(cells) or [cell.lower() for cell in cells[: len(header)]] == header:
+                continue  # joined files repeat the header
             if any(cells[len(header) :]) or len(cells) <= max(map(header.index, REQUIRED)):
                 raise UserError(
                     f"{where}: {len(cells)} cells under {len(header)} headings; "

@@ -136,3 +136,12 @@ def test_a_wrong_or_newer_key_is_refused(study, rate, tmp_path):
     (created.folder / "key.json").write_text(json.dumps(created.key | {"version": 2}))
     with pytest.raises(UserError, match="upgrade"):
         created.report()
+
+
+@pytest.mark.parametrize("part", ["version", "campaign_id", "settings", "human_systems", "raters"])
+def test_a_damaged_key_is_refused(study, part):
+    made = study()
+    del made.key[part]
+    (made.folder / "key.json").write_text(json.dumps(made.key))
+    with pytest.raises(UserError, match=r"key\.json: "):
+        made.report()

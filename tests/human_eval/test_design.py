@@ -157,3 +157,10 @@ def test_wmt_xml_brings_systems_and_domains_and_may_have_gaps(tmp_path):
     assert (sentence.document, sentence.domain, sentence.source) == ("d1", "news", "a < b")
     assert sentence.translations == {"human-1": "R", "human-2": "S", "x": "X", "y": "Y"}
     assert len(read_material(src=path, refs=[path], hyps=[path], only=["human-1", "y"]).documents) == 2
+
+
+def test_creating_a_study_again_keeps_edited_instructions(study):
+    first = study()
+    first.campaign["info"]["instructions"] = "Ohodnoťte překlady."
+    (first.folder / "campaign.json").write_text(json.dumps(first.campaign))
+    assert study().campaign == first.campaign

@@ -114,3 +114,15 @@ def test_too_many_systems_are_refused(sheet, rate, tmp_path):
     path = sheet("\n".join([HEADER, *(f"r,s{n},d,1,overall,1" for n in range(51))]))
     with pytest.raises(UserError, match="51 systems"):
         rate("report", path, "--out", tmp_path / "page.html")
+
+
+def test_a_sentence_has_one_domain(sheet):
+    text = "rater,system,document,segment,criterion,score,domain\nr,a,,1,q,9,\nr,b,,1,q,6,sport\n"
+    assert [rating.domain for rating in read_spreadsheet(sheet(text)).ratings] == ["sport", "sport"]
+    with pytest.raises(UserError, match=r":4: .* in the domain 'sport' further up"):
+        read_spreadsheet(sheet(text + "r,a,,1,q,2,science\n"))
+
+
+def test_joined_files_with_empty_columns(sheet):
+    text = "rater,system,document,segment,criterion,score,,\nr,a,d,1,q,9,,\n"
+    assert [rating.score for rating in read_spreadsheet(sheet(text * 2)).ratings] == [9, 9]
