@@ -1,7 +1,7 @@
 """A model and its output layer, as a function from a batch to scores of the gold tokens."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from onmt.models.model import LanguageModel
@@ -30,7 +30,7 @@ class Scorer(nn.Module):
 
     def __init__(self, model: nn.Module, head: Head) -> None:
         super().__init__()
-        self.model: nn.Module | LanguageModel = model
+        self.model: Any = model  # the host's classes have no types
         self.head = head
 
     def forward(self, batch: Batch, side: Side = "target") -> TokenScores:

@@ -100,7 +100,8 @@ def _flag_value(args: Sequence[str], name: str) -> str | None:
 def _locate_keys(path: str, *, refuse_repeats: bool) -> dict[str, str]:
     """Key -> its file and line."""
     places: dict[str, str] = {}
-    for key, _ in yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader).value:
+    mapping = yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader)
+    for key, _ in mapping.value if mapping else []:
         place = f"{path}:{key.start_mark.line + 1}"
         if key.value in places and refuse_repeats:
             raise UserError(f"{place}: '{key.value}' was already set at {places[key.value]}")

@@ -65,11 +65,10 @@ class Step:
     def set_dropout(self, dropout: float, attention_dropout: float) -> None:
         for learner in self.learners:
             learner.scorer.model.update_dropout(dropout, attention_dropout)
-            for (
-                module
-            ) in learner.scorer.modules():  # the host skips dropout that was 0 when the model was built
+            # The host skips dropout that was 0 when the model was built.
+            for module in learner.scorer.modules():
                 if hasattr(module, "dropout_p") and not hasattr(module, "head_count"):
-                    module.dropout_p = dropout
+                    vars(module)["dropout_p"] = dropout
 
     def seed_dropout(self, seed: int, phase: str) -> None:
         """Each model draws from its own seed. Nothing random is left to save for a resume."""

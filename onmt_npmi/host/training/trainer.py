@@ -117,11 +117,10 @@ class Trainer(HostTrainer):
     def _normalisers(self, batches: Sequence[Sequence[Pair]]) -> tuple[Tensor, Tensor]:
         """Over all ranks, as the host counts (without EOS), and shared out because DDP takes their mean."""
         pairs = [pair for batch in batches for pair in batch]
-        counts = [
-            sum(len(pair[side]) for pair in pairs) if self.opt.normalization == "tokens" else len(pairs)
-            for side in (0, 1)
-        ]  # type: ignore[arg-type]
-        return torch.tensor(counts[0] / self.ranks.count), torch.tensor(counts[1] / self.ranks.count)
+        source = target = len(pairs)
+        if self.opt.normalization == "tokens":
+            source, target = sum(len(pair.source) for pair in pairs), sum(len(pair.target) for pair in pairs)
+        return torch.tensor(source / self.ranks.count), torch.tensor(target / self.ranks.count)
 
     def _c(self, step: int) -> float:
         return self.parts.schedule(step) if self.parts.schedule else 0.0
