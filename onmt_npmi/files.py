@@ -13,6 +13,7 @@ PARTIAL_SUFFIX = ".partial"
 @contextmanager
 def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     """Write beside `path`, and take its place only once all is on disk. Text is UTF-8 with LF."""
+    path = path.resolve() if path.is_symlink() else path
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
     try:

@@ -29,9 +29,10 @@ def linear_cross_entropy(
     price of a fourth matrix product. Autocast is followed as `torch.nn.Linear` follows it.
     """
     _check_arguments(hidden, weight, bias, target, label_smoothing)
-    backend = resolve_backend(backend, hidden.device)
+    dtype = None if backend == "reference" else _product_dtype(hidden, weight)
+    backend = resolve_backend(backend, hidden.device, dtype)
     target = target.long()
-    if backend == "reference" or not len(target):
+    if dtype is None or not len(target):
         return reference.linear_cross_entropy(hidden, weight, bias, target, pad_id, label_smoothing)
 
     # On a GPU, counting the padding would make the host wait, so there it is the caller's to leave out.
@@ -48,7 +49,6 @@ def linear_cross_entropy(
         )
         return TokenScores(*(values.new_zeros(len(target)).masked_scatter(real, values) for values in packed))
 
-    dtype = _product_dtype(hidden, weight)
     return fused_cross_entropy(
         operations(backend).head_for(dtype),
         hidden,

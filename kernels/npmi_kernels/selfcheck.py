@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from types import ModuleType
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,40 +11,56 @@ from npmi_kernels import reference
 from npmi_kernels.fused import fused_cross_entropy
 from npmi_kernels.results import TokenScores
 
-PAD, VOCABULARY, SIZE, SMOOTHING = 1, 203, 256, 0.1
+PAD, SIZE, SMOOTHING = 1, 256, 0.1
 TOLERANCES = {torch.float32: 3e-3, torch.float16: 1e-2, torch.bfloat16: 3e-2}  # float32 products may be TF32
+
+
+class Extent(NamedTuple):
+    vocabulary: int
+    length: int  # of a sentence
+    rows: int  # of the head
+
+
+# On a GPU every loop and tile is entered more than once. The interpreter would take a minute over that.
+ON_GPU, IN_INTERPRETER = Extent(4203, 140, 150), Extent(203, 4, 19)
 
 
 def check_against_reference(ops: ModuleType, device: torch.device) -> None:
     """Raises if a result is wrong. Leaves the global random state alone, and ignores no_grad and autocast."""
     random = torch.Generator().manual_seed(0)
+    extent = ON_GPU if device.type == "cuda" else IN_INTERPRETER
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
-        _check_weights(ops, device, random)
-        _check_head(ops, device, random, torch.float32)
+        _check_weights(ops, device, random, extent)
+        _check_head(ops, device, random, extent, torch.float32)
         if device.type == "cuda":
-            _check_head(ops, device, random, torch.float16)
+            _check_head(ops, device, random, extent, torch.float16)
             if torch.cuda.get_device_capability(device) >= (8, 0):
-                _check_head(ops, device, random, torch.bfloat16)
+                _check_head(ops, device, random, extent, torch.bfloat16)
 
 
-def _check_weights(ops: ModuleType, device: torch.device, random: torch.Generator) -> None:
-    logits = 3 * torch.randn(3, 2, 4, VOCABULARY, generator=random)  # three models
-    ids = torch.randint(2, VOCABULARY, (2, 4), generator=random)
+def _check_weights(ops: ModuleType, device: torch.device, random: torch.Generator, extent: Extent) -> None:
+    logits = 3 * torch.randn(3, 2, extent.length, extent.vocabulary, generator=random)  # three models
+    ids = torch.randint(2, extent.vocabulary, (2, extent.length), generator=random)
     ids[1, 2:] = PAD
 
     def run(ops: ModuleType, logits: Tensor, ids: Tensor) -> Sequence[Tensor]:
         logprobs = [ops.gold_logprobs(model, ids, PAD) for model in logits]
-        return ops.weights_from_logprobs(*logprobs, ids != PAD, ids != PAD, 0.6, 10.0, ("token", "sentence"))
+        c = torch.tensor(0.6, device=ids.device)  # as training passes it
+        scores = ops.weights_from_logprobs(*logprobs, ids != PAD, ids != PAD, c, 10.0, ("token", "sentence"))
+        return scores.weights, scores.token_npmi, scores.sentence_npmi
 
     expected = run(reference, logits.double(), ids)
     _compare("npmi_weights", run(ops, logits.to(device), ids.to(device)), expected, 1e-3)
 
 
-def _check_head(ops: ModuleType, device: torch.device, random: torch.Generator, dtype: torch.dtype) -> None:
-    shapes = (19, SIZE), (VOCABULARY, SIZE), (VOCABULARY,)
+def _check_head(
+    ops: ModuleType, device: torch.device, random: torch.Generator, extent: Extent, dtype: torch.dtype
+) -> None:
+    rows, vocabulary = extent.rows, extent.vocabulary
+    shapes = (rows, SIZE), (vocabulary, SIZE), (vocabulary,)
     inputs = [(0.3 * torch.randn(shape, generator=random)).to(dtype) for shape in shapes]
-    target = torch.randint(VOCABULARY, (19,), generator=random).index_fill(0, torch.tensor(3), PAD)
-    upstream = torch.rand(19, generator=random)
+    target = torch.randint(vocabulary, (rows,), generator=random).index_fill(0, torch.tensor(3), PAD)
+    upstream = torch.rand(rows, generator=random)
 
     def results(scores: TokenScores, leaves: Sequence[Tensor]) -> Sequence[Tensor]:
         return *scores[:2], *torch.autograd.grad(scores.loss, leaves, upstream.to(scores.loss))
@@ -51,18 +68,19 @@ def _check_head(ops: ModuleType, device: torch.device, random: torch.Generator, 
     hidden, weight, bias = leaves = [tensor.double().requires_grad_() for tensor in inputs]
     expected = results(reference.linear_cross_entropy(hidden, weight, bias, target, PAD, SMOOTHING), leaves)
     hidden, weight, bias = leaves = [tensor.to(device).requires_grad_() for tensor in inputs]
-    scores = fused_cross_entropy(
-        ops.head_for(dtype),
-        hidden,
-        weight,
-        bias,
-        target.to(device),
-        dtype=dtype,
-        pad_id=PAD,
-        smoothing=SMOOTHING,
-        low_memory=False,
-    )
-    _compare(f"linear_cross_entropy in {dtype}", results(scores, leaves), expected, TOLERANCES[dtype])
+    for low_memory in (False, True) if extent == ON_GPU else (False,):
+        scores = fused_cross_entropy(
+            ops.head_for(dtype),
+            hidden,
+            weight,
+            bias,
+            target.to(device),
+            dtype=dtype,
+            pad_id=PAD,
+            smoothing=SMOOTHING,
+            low_memory=low_memory,
+        )
+        _compare(f"linear_cross_entropy in {dtype}", results(scores, leaves), expected, TOLERANCES[dtype])
 
 
 def _compare(what: str, actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> None:

@@ -14,6 +14,7 @@ from onmt_npmi.checkpoints.format import (
     load_checkpoint,
     save_checkpoint,
 )
+from onmt_npmi.checkpoints.run import refuse_checkpoint_name
 from onmt_npmi.errors import UserError
 
 # Options that change what the weights mean, though not always their names or shapes.
@@ -67,6 +68,7 @@ def write_average(paths: Sequence[Path], out: Path) -> list[dict[str, Any]]:
         raise UserError(f"{out}: is a folder; name a file, such as {out / 'average.pt'}")
     if out.exists() and any(out.samefile(path) for path in paths):
         raise UserError(f"{out}: the average would overwrite one of its own checkpoints")
+    refuse_checkpoint_name(out)
     checkpoint = average_checkpoints(paths)
     save_checkpoint(checkpoint, out)
     return checkpoint[EXTENSION_KEY]["averaged"]

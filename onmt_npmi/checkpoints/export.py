@@ -14,6 +14,7 @@ from onmt_npmi.checkpoints.format import (
     load_checkpoint,
     save_checkpoint,
 )
+from onmt_npmi.checkpoints.run import refuse_checkpoint_name
 from onmt_npmi.checkpoints.tokenization import Tokenization
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write, write_json
@@ -31,6 +32,9 @@ def export_pytorch(model: Path, out: Path) -> Path:
     checkpoint = _load_for_inference(model)
     if out.exists() and out.samefile(model):
         raise UserError(f"{out}: the export would overwrite the checkpoint that it is made from")
+    refuse_checkpoint_name(out)
+    if out.name == "model.pt" and (out.parent / "model.bin").exists():
+        raise UserError(f"{out.parent}: holds a CTranslate2 export; give each format its own folder")
     tokenization = Tokenization.from_checkpoint(checkpoint)
     checkpoint[EXTENSION_KEY] = {
         "version": FORMAT_VERSION,

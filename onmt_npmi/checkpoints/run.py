@@ -77,3 +77,9 @@ class Run:
 def _validation_bleu(path: Path) -> float | None:
     validation = load_checkpoint(path, lazy=True).get(EXTENSION_KEY, {}).get("validation")
     return validation.get("bleu") if validation else None
+
+
+def refuse_checkpoint_name(out: Path) -> None:
+    """A file of that name would replace a training checkpoint, or be taken for one."""
+    if _CHECKPOINT_NAME.fullmatch(out.name):
+        raise UserError(f"{out}: is named like a training checkpoint; choose another name")

@@ -74,9 +74,12 @@ def prepare_corpus(
         changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {}), **_gpu_keys()}
         with atomic_write(stage / _CONFIG) as file:
             file.write(render_config(recipe, out, languages, {**changes, **(settings or {})}))
+        (out / _CONFIG).unlink(missing_ok=True)
         for name in _file_names(languages):  # the config comes last: it marks a whole folder
             if (stage / name).exists():
                 (stage / name).replace(out / name)
+            else:  # such as the test set of an earlier preparation
+                (out / name).unlink(missing_ok=True)
     return Prepared(
         config=out / _CONFIG,
         recipe=recipe,

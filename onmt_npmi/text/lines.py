@@ -20,6 +20,7 @@ STANDARD_INPUT = "-"
 
 # What `surrogateescape` makes of bytes outside the encoding, and the NULs of UTF-16 or binary files.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+_BARE_RETURNS = "lines end in a bare carriage return; save it with LF or CRLF"
 _NAME_THE_ENCODING = (
     "Name the file's encoding with --encoding (in a config, `encoding`), for example cp1252 or utf-16"
 )
@@ -49,7 +50,7 @@ def read_lines(
                 if _NOT_TEXT.search(line):
                     raise UnicodeError
                 if number == 1 and "\r" in line and not raw.endswith("\n"):
-                    raise UserError(f"{path}:1: lines end in a bare carriage return; save it with LF or CRLF")
+                    raise UserError(f"{path}:1: {_BARE_RETURNS}")
                 if len(line) > MAX_LINE_LENGTH and long_lines != "keep":
                     if long_lines == "refuse":
                         raise UserError(
@@ -59,6 +60,8 @@ def read_lines(
                         raw = file.readline(limit)
                     line = LongLine(line[:MAX_LINE_LENGTH])
                 yield line
+        if number == 1 and "\r" in line:  # the same, with one line feed at the very end
+            raise UserError(f"{path}:1: {_BARE_RETURNS}")
     except UnicodeError:
         remedy = _NAME_THE_ENCODING if encoding else "Save it as UTF-8"
         raise UserError(

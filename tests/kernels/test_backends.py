@@ -4,7 +4,7 @@ import warnings
 import pytest
 import torch
 
-from npmi_kernels import BackendUnavailable, backends, resolve_backend, selfcheck
+from npmi_kernels import BackendUnavailable, backends, resolve_backend, selfcheck, torch_ops
 from tests.kernels.problems import DEVICE, head_problem
 
 GPU = torch.device("cuda", 0)
@@ -95,3 +95,14 @@ def test_every_launch_is_guarded_by_its_tensors_device(triton_runs, dtype, monke
     head_problem(dtype=dtype).solve("triton")
     assert len(launches) >= 2
     assert all(active == [DEVICE.type] for active in launches)
+
+
+def test_auto_leaves_bfloat16_to_torch_before_ampere(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    with pytest.warns(UserWarning, match="compute capability 8.0"):
+        assert resolve_backend("auto", "cuda:7", torch.bfloat16) == "torch"
+
+
+def test_the_self_check_passes_right_results_at_its_gpu_size(monkeypatch):
+    monkeypatch.setattr(selfcheck, "IN_INTERPRETER", selfcheck.ON_GPU)
+    selfcheck.check_against_reference(torch_ops, torch.device("cpu"))

@@ -119,7 +119,9 @@ def _settle_options(opt: Namespace, ranks: Ranks) -> Checkpoint | None:
 
 def _choose_head(opt: Namespace, ranks: Ranks) -> Head:
     try:
-        backend = resolve_backend(opt.loss_backend, ranks.device)
+        backend = resolve_backend(
+            opt.loss_backend, ranks.device, torch.bfloat16 if opt.model_dtype == "bf16" else None
+        )
     except BackendUnavailable as error:
         raise UserError(f"loss_backend {opt.loss_backend}: {error}") from None
     logger.info(f"Loss back end: {backend}{', low memory' if opt.loss_low_memory else ''}.")

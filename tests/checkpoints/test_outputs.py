@@ -1,0 +1,42 @@
+"""What a command writes must not cost the user another file."""
+
+import pytest
+
+from onmt_npmi.checkpoints.average import write_average
+from onmt_npmi.checkpoints.export import export_ctranslate2, export_pytorch
+from onmt_npmi.datasets.demo import generate_demo_corpus
+from onmt_npmi.datasets.prepare import prepare_corpus
+from onmt_npmi.datasets.splits import Splits
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import write_json
+
+
+@pytest.mark.parametrize("write", [write_average, lambda paths, out: export_pytorch(paths[0], out)])
+def test_a_training_checkpoint_is_never_the_output(tiny_run, tmp_path, write):
+    other = tmp_path / "model_step_1.pt"
+    other.write_bytes(b"precious")
+    with pytest.raises(UserError, match="named like a training checkpoint"):
+        write(tiny_run.last(2), other)
+    assert other.read_bytes() == b"precious"
+
+
+def test_two_export_formats_do_not_share_a_folder(tiny_run, tmp_path):
+    export_ctranslate2(tiny_run.last(1)[0], tmp_path / "out")
+    with pytest.raises(UserError, match="holds a CTranslate2 export"):
+        export_pytorch(tiny_run.last(1)[0], tmp_path / "out")
+
+
+def test_a_link_is_written_through(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "real")
+    write_json(tmp_path / "link", 1)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "real").read_text() == "1\n"
+
+
+def test_a_new_preparation_does_not_keep_the_old_test_set(tmp_path):
+    splits = generate_demo_corpus(train=50, valid=5, test=5).splits
+    prepare_corpus(splits, tmp_path, languages=("de", "en"))
+    assert (tmp_path / "test.de").exists()
+    untested = Splits(train=splits.train, valid=splits.valid, test=None)
+    prepare_corpus(untested, tmp_path, languages=("de", "en"), overwrite=True)
+    assert not (tmp_path / "test.de").exists()
