@@ -55,7 +55,7 @@ def record_builds(options):
         builds[id(build)] = kernel.__name__, str(getattr(arguments[0], "dtype", None)), build
 
     triton.JITFunction.run = compile_only
-    backends._triton_fault = lambda device: None  # nothing runs, so there is nothing to check
+    backends._triton_fault = lambda device, dtype: None  # nothing runs, so there is nothing to check
     return builds
 
 
