@@ -154,17 +154,17 @@ def test_a_schedule_too_slow_for_the_run_is_pointed_out(tiny, tmp_path, caplog):
 @pytest.mark.parametrize(
     ("keys", "roles"),
     [
-        ({"weight_levels": ["token"]}, {"source", "target"}),
-        ({"weight_schedule": "step"}, {"source", "target"}),
-        ({"lm_shared": True}, {"shared"}),
-        ({"objective": "cbmi", "weight_schedule": "exponential"}, {"target"}),
-        ({"encoder_type": "rnn", "decoder_type": "rnn", "heads": 3}, {"source", "target"}),
+        ({"weight_levels": ["token"]}, ["source", "target"]),
+        ({"weight_schedule": "step"}, ["source", "target"]),
+        ({"lm_shared": True}, ["shared"]),
+        ({"objective": "cbmi", "weight_schedule": "exponential"}, ["target"]),
+        ({"encoder_type": "rnn", "decoder_type": "rnn", "heads": 3}, ["source", "target"]),
     ],
     ids=str,
 )
 def test_each_ablation_is_a_change_of_keys(tiny, tmp_path, keys, roles):
     checkpoint = latest(tiny.train(tmp_path, **keys))
-    assert checkpoint["npmi"]["language_models"].keys() == roles
+    assert checkpoint["npmi"]["language_models"].keys() == set(roles)
     plain = latest(tiny.train(tmp_path / "plain"))
     assert not torch.equal(checkpoint["generator"]["bias"], plain["generator"]["bias"])
 
