@@ -30,7 +30,15 @@ ROOT = Path(__file__).parent.parent
 RECIPE, PAGE = ROOT / "configs/iwslt14-de-en.yaml", ROOT / "docs/speed.md"
 RESULTS = ROOT / "benchmarks/results"
 STOCK_KEYS_ONLY = dict.fromkeys(
-    ["objective", "weight_c0", "weight_r", "weight_tau", "weight_cap", "adam_eps"]
+    [
+        "objective",
+        "weight_c0",
+        "weight_r",
+        "weight_tau",
+        "weight_cap",
+        "adam_eps",
+        "param_init_normal_embeddings",
+    ]
 )
 SMALL = {"enc_layers": 2, "dec_layers": 2, "hidden_size": 128, "word_vec_size": 128, "transformer_ff": 512}
 

@@ -103,10 +103,11 @@ def _claim(out: Path) -> None:
     )
 
 
-def _schedules(steps: int) -> dict[str, float]:
+def _schedules(steps: int) -> dict[str, float | str]:
     """The demo's own, so that tuning a recipe for real text does not change it."""
     warmup = max(steps // 4, 1)
     return {
+        "decay_method": "noam",
         "warmup_steps": warmup,
         "learning_rate": round(_PEAK_RATE * (_WIDTH * warmup) ** 0.5, 5),
         "weight_c0": 0.6,

@@ -12,6 +12,8 @@ from onmt_npmi.text.config import read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
 
+_DECAY_KEYS = ("start_decay_steps", "decay_steps")
+
 
 def read_recipe(name: str) -> dict[str, Any]:
     return read_yaml(RECIPES / f"{name}.yaml")
@@ -29,7 +31,9 @@ def rescale(recipe: Mapping[str, Any], steps: int) -> dict[str, Any]:
     ratio = steps / recipe["train_steps"]
     warmup = max(1, min(recipe["warmup_steps"], steps // 4))
     interval = max(1, round(recipe["save_checkpoint_steps"] * ratio))
+    decay = {key: max(1, round(recipe[key] * ratio)) for key in _DECAY_KEYS if key in recipe}
     return {
+        **decay,
         "train_steps": steps,
         "weight_tau": float(f"{recipe['weight_tau'] * ratio:.4g}"),
         "valid_steps": interval,

@@ -33,6 +33,7 @@ from tests.tiny import latest, run_command, script
         ({"dropout": [0.1, 0.2]}, "Number of dropout values"),
         ({"lm_shared": True, "share_vocab": None}, "lm_shared needs a joint vocabulary"),
         ({"bt_regime": "block"}, "needs an authentic corpus and one with `synthetic: true`"),
+        ({"param_init_normal_embeddings": True, "pre_word_vecs_enc": "x.pt"}, "overwrite the pretrained"),
         ({"cuda_graphs": True}, "one GPU"),
         ({"world_size": 2}, "start with torchrun"),
         ({"src_vocab": "nowhere.txt"}, "nowhere.txt: No such file"),
@@ -167,6 +168,21 @@ def test_each_ablation_is_a_change_of_keys(tiny, tmp_path, keys, roles):
     assert checkpoint["npmi"]["language_models"].keys() == set(roles)
     plain = latest(tiny.train(tmp_path / "plain"))
     assert not torch.equal(checkpoint["generator"]["bias"], plain["generator"]["bias"])
+
+
+def test_normal_embeddings_are_for_new_models_alone(tiny, tmp_path):
+    def tables(trainer):
+        return [
+            learner.scorer.model.decoder.embeddings.word_lut.weight for learner in trainer.parts.step.learners
+        ]
+
+    new = tables(tiny.trainer(tmp_path, param_init_normal_embeddings=True))
+    assert len(new) == 3
+    for table in new:
+        assert table.std().item() == pytest.approx(table.shape[1] ** -0.5, rel=0.08)
+    saved = latest(tiny.train(tmp_path, param_init_normal_embeddings=True))["model"]
+    resumed = tables(tiny.trainer(tmp_path, param_init_normal_embeddings=True, resume=True))[0]
+    assert torch.equal(resumed, saved["decoder.embeddings.make_embedding.emb_luts.0.weight"])
 
 
 def test_separate_vocabularies(tiny, tmp_path):

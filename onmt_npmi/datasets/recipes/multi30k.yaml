@@ -24,7 +24,7 @@ tgt_seq_length: 128
 objective: npmi
 weight_c0: 0.6
 weight_r: 0.99
-weight_tau: 40
+weight_tau: 25
 weight_cap: 10
 label_smoothing: 0.1
 normalization: tokens
@@ -43,33 +43,38 @@ add_qkvbias: true
 add_ffnbias: true
 share_embeddings: true
 share_decoder_embeddings: true
-dropout: [0.1]
+dropout: [0.0]  # three passes over the corpus need none; a longer run does
 attention_dropout: [0.0]
 param_init: 0
 param_init_glorot: true
+param_init_normal_embeddings: true
 
 optim: adam
 adam_beta1: 0.9
 adam_beta2: 0.98
 adam_eps: 1.0e-9
 max_grad_norm: 0
-# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 4.4e-3, then falls as 1 / sqrt(step).
-decay_method: noam
-learning_rate: 1.0
-warmup_steps: 400
+# The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 4.8e-3, then falls as 1 / sqrt(step).
+# In the run's last quarter it falls further; when you change train_steps, move start_decay_steps too.
+decay_method: noamwd
+learning_rate: 0.85
+warmup_steps: 250
+start_decay_steps: 1200
+decay_steps: 100
+learning_rate_decay: 0.65
 
 # A step takes batch_size * accum_count tokens on each device.
 batch_type: tokens
-batch_size: 1600
+batch_size: 1000
 accum_count: [1]
 valid_batch_size: 1600
-train_steps: 2500
+train_steps: 1600
 seed: 1
 
 report_every: 100
-valid_steps: 250
+valid_steps: 200
 valid_metrics: [BLEU]
 save_model: runs/multi30k/model
-save_checkpoint_steps: 250
+save_checkpoint_steps: 200
 keep_checkpoint: 5
 keep_best: 5

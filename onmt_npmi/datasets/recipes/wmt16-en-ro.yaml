@@ -49,6 +49,7 @@ dropout: [0.3]
 attention_dropout: [0.0]
 param_init: 0
 param_init_glorot: true
+param_init_normal_embeddings: true
 
 optim: adam
 adam_beta1: 0.9

@@ -105,9 +105,13 @@ class BatchSize:
     multiple: int = 1
 
     def split(self, source_lengths: np.ndarray, target_lengths: np.ndarray) -> list[np.ndarray]:
-        """Indices of the pairs in each batch, shortest batch first. Equal lengths keep their order."""
+        """Indices of the pairs in each batch, shortest batch first. Equal widths keep their order.
+
+        Sorting by each side too would save a little padding, but a batch whose targets all end at the
+        same place teaches the model that length.
+        """
         widths = np.maximum(source_lengths, target_lengths + 2)
-        order = np.lexsort((target_lengths, source_lengths, widths))
+        order = np.argsort(widths, kind="stable")
         batches, end = [], len(order)
         while end > 0:  # from the longest down, so that a batch's first pair sets its width
             start = max(end - self._rows(int(widths[order[end - 1]])), 0)

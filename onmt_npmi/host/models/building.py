@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from onmt.inputters.inputter import vocabs_to_dict
 from onmt.model_builder import build_model as build_as_host
+from onmt.modules import Embeddings
 from onmt.utils.logging import logger
 from torch import nn
 
@@ -42,11 +43,20 @@ def build_model(
         ) from None
     finally:
         logger.setLevel(level)
+    if saved is None and opt.param_init_normal_embeddings:
+        _draw_embeddings(model)
     model.to(device).train()
     speed_up(model, device, compiled=compiled)
     if compiled:
         compile_layers(model)
     return model
+
+
+def _draw_embeddings(model: nn.Module) -> None:
+    """Glorot's shrink as the vocabulary grows, until the position encoding drowns the words."""
+    for module in model.modules():
+        if isinstance(module, Embeddings):
+            nn.init.normal_(module.word_lut.weight, std=module.word_lut.embedding_dim**-0.5)
 
 
 def saved_form(model: nn.Module, opt: Namespace, vocabs: Vocabularies) -> dict[str, Any]:

@@ -44,6 +44,9 @@ HONOURED: dict[str, tuple[Any, ...]] = {
     "exp_host": ("",),
 }
 _REFUSED_TRANSFORMS = ("docify", "inferfeats", "insert_mask_before_placeholder")
+_PRETRAINED_EMBEDDING_KEYS = (
+    *("both_embeddings", "src_embeddings", "tgt_embeddings", "pre_word_vecs_enc", "pre_word_vecs_dec"),
+)
 
 _POSITIVE = (
     *("batch_size", "valid_batch_size", "bucket_size", "accum_count", "valid_steps", "report_every"),
@@ -142,6 +145,10 @@ def check_options(opt: Namespace) -> None:
         (opt.model_task == "lm" and translation_metrics(opt), "a language model has no validation BLEU"),
         (opt.decay_method.startswith("noam") and opt.hidden_size <= 0, "decay_method noam needs hidden_size"),
         (not opt.param_init and not opt.param_init_glorot, "`param_init: 0` needs `param_init_glorot: true`"),
+        (
+            opt.param_init_normal_embeddings and any(getattr(opt, key) for key in _PRETRAINED_EMBEDDING_KEYS),
+            "param_init_normal_embeddings would overwrite the pretrained embeddings; remove one of the two",
+        ),
         (transformer and opt.dec_hid_size % opt.heads, "hidden_size must be a multiple of heads"),
         (
             transformer and {opt.src_word_vec_size, opt.tgt_word_vec_size} != {opt.dec_hid_size},

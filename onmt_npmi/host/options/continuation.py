@@ -25,7 +25,8 @@ _VOCABULARY_KEYS = {
     *("src_words_min_frequency", "tgt_words_min_frequency", "decoder_start_token", "default_specials"),
 }
 _INITIALISATION_KEYS = {
-    *("param_init", "param_init_glorot", "pre_word_vecs_enc", "pre_word_vecs_dec"),
+    *("param_init", "param_init_glorot", "param_init_normal_embeddings"),
+    *("pre_word_vecs_enc", "pre_word_vecs_dec"),
     *("both_embeddings", "src_embeddings", "tgt_embeddings", "embeddings_type"),
 }
 _OPTIMISER_KEYS = {

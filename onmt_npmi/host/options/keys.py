@@ -62,6 +62,9 @@ KEYS = {
     **LM_SHAPE_KEYS,
     "lm_from": _key("Start from trained language models: TARGET, or SOURCE TARGET.", nargs="+", default=[]),
     "lm_frozen": _switch("Do not train the language models that lm_from gave."),
+    "param_init_normal_embeddings": _switch(
+        "Draw new word embeddings from N(0, 1 / width), as fairseq does."
+    ),
     "adam_eps": _key("Adam's epsilon.", type=float, default=1e-8),
     "cuda_graphs": _switch("Replay each step as CUDA graphs, over a bounded set of padded shapes."),
     "torch_compile": _switch("Compile the Transformer layers. On one GPU, this turns cuda_graphs on too."),
