@@ -62,7 +62,8 @@ def command(
     )
     source = Path("/dev/stdin") if src == _STREAM else src  # the shell may have put a file there
     inputs = [source, *(model.iterdir() if model.is_dir() else [model])]
-    _check_output(out, inputs)
+    if not _is_stream(out):
+        require_output(out, inputs)
     if scores:
         require_output(scores, inputs)
         if scores.resolve() == out.resolve():
@@ -78,32 +79,24 @@ def command(
     translator = Translator.load(model, decoding, device)
     on_screen = out == _STREAM and sys.stdout.isatty()
     bar = tqdm(desc="Translating", total=total, unit=" lines", delay=1, mininterval=1, disable=on_screen)
-    lines = read_lines(src, encoding)
+    lines, cut_short = read_lines(src, encoding), 0
     with bar, _open_output(out) as file, atomic_write(scores) if scores else nullcontext() as table:
         if scorer:
             translations = best_translations(translator, scorer, lines, rerank, table, bar.update)
         else:
-            translations = translator.translate(lines, bar.update)
+            translations = (beam[0] for beam in translator.translate_n_best(lines, bar.update))
         for translation in translations:
-            file.write(f"{translation}\n".encode())
+            file.write(f"{translation.text}\n".encode())
             file.flush()
+            cut_short += not translation.finished
     if translator.split_lines:
         logger.warning("Lines translated in parts (see --max-source-tokens): %d", translator.split_lines)
-    if translator.unfinished_lines:
-        logger.warning("Translations cut short (see --max-length-ratio): %d", translator.unfinished_lines)
+    if cut_short:
+        logger.warning("Translations cut short (see --max-length-ratio): %d", cut_short)
 
 
 def _is_stream(path: Path) -> bool:
     return path == _STREAM or path.is_fifo() or path.is_char_device() or path.parent == Path("/dev")
-
-
-def _check_output(out: Path, inputs: list[Path]) -> None:
-    if _is_stream(out) or not out.exists():
-        return
-    if out.is_dir():
-        raise UserError(f"{out}: is a folder; name a file for the translations")
-    if any(path.exists() and out.samefile(path) for path in inputs):
-        raise UserError(f"{out}: the translations would overwrite an input")
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from itertools import islice, tee
 from typing import IO, NamedTuple
 
 from onmt_npmi.host.translator import Hypothesis, Progress, Translator
+from onmt_npmi.scoring.results import TOO_LONG
 from onmt_npmi.scoring.scorer import PairScore, PairScorer
 from onmt_npmi.scoring.table import format_header, format_row
 
@@ -28,12 +29,17 @@ def translate_and_score(
 
 
 def rerank(candidates: Sequence[ScoredHypothesis], weight: float) -> ScoredHypothesis:
-    """The best by the search's score + weight * NPMI. If the search's own choice has no NPMI, it stands."""
-    if not candidates[0].score.scored:
-        return candidates[0]
+    """The best by the search's score + weight * NPMI.
+
+    If the search's own choice is blank, it says nothing of the source and counts as NPMI 0. If it is too
+    long to score, it stands. No other hypothesis is chosen without an NPMI.
+    """
+    first, *others = candidates
+    if first.score.reason == TOO_LONG:
+        return first
     return max(
-        (each for each in candidates if each.score.scored),
-        key=lambda each: each.hypothesis.score + weight * each.score.npmi,
+        [first, *(each for each in others if each.score.scored)],
+        key=lambda each: each.hypothesis.score + weight * (each.score.npmi if each.score.scored else 0),
     )
 
 
@@ -44,7 +50,7 @@ def best_translations(
     weight: float,
     table: IO[str] | None = None,
     progress: Progress | None = None,
-) -> Iterator[str]:
+) -> Iterator[Hypothesis]:
     """The reranked choice for each line, whose scores go into `table`."""
     if table:
         table.write(format_header(tokens=scorer.scoring.tokens))
@@ -52,4 +58,4 @@ def best_translations(
         source, hypothesis, score = rerank(candidates, weight)
         if table:
             table.write(format_row(line, source, hypothesis.text, score, tokens=scorer.scoring.tokens))
-        yield hypothesis.text
+        yield hypothesis

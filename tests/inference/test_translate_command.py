@@ -64,7 +64,7 @@ def test_the_output_overwrites_no_input(translate, stock_checkpoint, tmp_path):
     source = toy.write_lines(tmp_path / "in", ["dog"])
     (tmp_path / "link").symlink_to(source)
     for out in (source, tmp_path / "link", stock_checkpoint):
-        with pytest.raises(UserError, match="overwrite"):
+        with pytest.raises(UserError, match="one of the inputs"):
             translate("--src", source, "--out", out)
 
 

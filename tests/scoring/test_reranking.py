@@ -8,9 +8,9 @@ from onmt_npmi.scoring.scorer import PairScore, PairScorer
 from tests.scoring.corpora import lines_of, read_table, run, write_corpus
 
 
-def candidate(text, score, npmi=None):
-    hypothesis = Hypothesis(text=text, tokens=[], log_prob=score, score=score, finished=True)
-    values = {"reason": "blank"} if npmi is None else {"reason": "ok", "npmi": npmi}
+def candidate(text, score, npmi=None, finished=True):
+    hypothesis = Hypothesis(text=text, tokens=[], log_prob=score, score=score, finished=finished)
+    values = {"reason": "too_long" if text else "blank"} if npmi is None else {"reason": "ok", "npmi": npmi}
     return ScoredHypothesis("Hund", hypothesis, PairScore(**values, source_length=1, target_length=1))
 
 
@@ -20,7 +20,19 @@ def test_the_weight_trades_the_search_score_for_npmi(weight, best):
     assert rerank(beam, weight).hypothesis.text == best
 
 
-def test_a_choice_without_npmi_stands():
+@pytest.mark.parametrize(("weight", "best"), [(0, ""), (1.9, ""), (2.1, "dog")])
+def test_a_blank_choice_counts_as_npmi_zero(weight, best):
+    assert rerank([candidate("", -1), candidate("dog", -2, 0.5)], weight).hypothesis.text == best
+
+
+def test_the_warning_counts_the_chosen_translations(model, monkeypatch, caplog):
+    beam = [candidate("whole", -1, 0.1), candidate("cut", -2, 0.9, finished=False)]
+    monkeypatch.setattr("onmt_npmi.scoring.reranking.translate_and_score", lambda *_: [beam])
+    assert run("translate", "--model", model, "--rerank", 10, stdin="Hund") == "cut\n"
+    assert "cut short (see --max-length-ratio): 1" in caplog.text
+
+
+def test_a_choice_too_long_to_score_stands():
     assert rerank([candidate("long", -1), candidate("short", -2, 0.5)], 10).hypothesis.text == "long"
 
 
