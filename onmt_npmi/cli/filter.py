@@ -7,7 +7,7 @@ import typer
 
 from onmt_npmi.cli.options import Encoding
 from onmt_npmi.cli.score import Column, Scores, ScoresEncoding, Source, Target
-from onmt_npmi.scoring.corpus import Corpus, ScoredCorpus
+from onmt_npmi.scoring.corpus import ScoredCorpus
 
 
 def command(
@@ -26,8 +26,7 @@ def command(
     """Keep a scored corpus's best pairs, and set the rest aside."""
     from onmt_npmi.scoring.filtering import filter_corpus
 
-    corpus = Corpus.open(src, tgt, encoding)
-    scored = ScoredCorpus(corpus=corpus, table=scores, column=by.lower(), table_encoding=scores_encoding)
+    scored = ScoredCorpus.open(scores, src, tgt, column=by, encoding=encoding, table_encoding=scores_encoding)
     filtered = filter_corpus(scored, out, keep=keep, minimum=minimum)
     summary = f"Kept {filtered.kept:,} of {filtered.pairs:,} pairs"
     if filtered.lowest_kept is not None:

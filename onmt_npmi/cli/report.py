@@ -7,7 +7,8 @@ import typer
 
 from onmt_npmi.cli.options import Device, Encoding
 from onmt_npmi.cli.score import Column, Scores, ScoresEncoding, Source, Target
-from onmt_npmi.scoring.corpus import Corpus, ScoredCorpus, require_output
+from onmt_npmi.host.decoding import MAX_TOKENS
+from onmt_npmi.scoring.corpus import ScoredCorpus, require_files, require_output
 
 
 def command(
@@ -24,9 +25,10 @@ def command(
     scores_encoding: ScoresEncoding = "utf-8",
 ) -> None:
     """Write one page on a scored corpus: its distribution, what each cut keeps, and examples."""
-    require_output(out, [scores, src, tgt, *([model] if model else [])])
-    corpus = Corpus.open(src, tgt, encoding)
-    scored = ScoredCorpus(corpus=corpus, table=scores, column=by.lower(), table_encoding=scores_encoding)
+    inputs = [scores, src, tgt, *([model] if model else [])]
+    require_files(inputs)
+    require_output(out, inputs)
+    scored = ScoredCorpus.open(scores, src, tgt, column=by, encoding=encoding, table_encoding=scores_encoding)
 
     from onmt_npmi.scoring.report import write_report
 
@@ -34,6 +36,6 @@ def command(
     if model:
         from onmt_npmi.scoring.scorer import PairScorer, Scoring
 
-        rescore = PairScorer.load(model, device, Scoring(tokens=True)).score
+        rescore = PairScorer.load(model, device, Scoring(tokens=True, max_tokens=MAX_TOKENS)).score
     write_report(scored, out, rescore)
     typer.echo(f"Wrote {out}")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onmt_npmi.cli.options import Device, Encoding
-from onmt_npmi.scoring.corpus import Corpus, require_output
+from onmt_npmi.scoring.corpus import Corpus, require_files, require_output
 from onmt_npmi.scoring.results import Scoring
 
 Source = Annotated[Path, typer.Option(help="Raw source text, a sentence a line; plain or .gz.")]
@@ -37,6 +37,7 @@ def command(
 ) -> None:
     """Score each pair of a parallel corpus. After a kill, the same command goes on."""
     scoring = Scoring(max_tokens=max_tokens, batch_tokens=batch_tokens, tokens=tokens)
+    require_files([model, src, tgt])
     require_output(out, [model, src, tgt])
     corpus = Corpus.open(src, tgt, encoding)
 

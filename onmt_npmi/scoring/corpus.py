@@ -9,8 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.scoring.table import CHECKSUM, Row, checksum, read_rows
-from onmt_npmi.text.lines import STANDARD_INPUT, LongLines, count_parallel, read_parallel
+from onmt_npmi.progress import track
+from onmt_npmi.scoring.table import CHECKSUM, SPREADSHEETS, Row, checksum, read_rows
+from onmt_npmi.text.lines import STANDARD_INPUT, LongLines, read_lines, read_parallel, require_equal_counts
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +26,18 @@ class Corpus:
     @classmethod
     def open(cls, source: Path, target: Path, encoding: str = "utf-8") -> "Corpus":
         """Check every line of both files, so that a bad one costs no work."""
-        _require_files([source, target])
-        size = count_parallel([source, target], encoding, "cut")
+        require_files([source, target])
+        size = require_equal_counts([(path, _count_lines(path, encoding)) for path in (source, target)])
         return cls(source=source, target=target, encoding=encoding, size=size)
 
     def pairs(self, long_lines: LongLines = "cut") -> Iterator[tuple[str, str]]:
-        return ((x, y) for x, y in read_parallel([self.source, self.target], self.encoding, long_lines))
+        lines = read_parallel([self.source, self.target], self.encoding, long_lines)
+        try:
+            yield from ((x, y) for _, (x, y) in zip(range(self.size), lines, strict=True))
+        except ValueError:
+            raise UserError(
+                f"{self.source} and {self.target} had {self.size:,} lines, but changed while they were read"
+            ) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +47,16 @@ class ScoredCorpus:
     column: str = "quality"
     table_encoding: str = "utf-8"
 
-    def __post_init__(self) -> None:
-        _require_files([self.table])
+    @classmethod
+    def open(
+        cls, table: Path, source: Path, target: Path, *, column: str, encoding: str, table_encoding: str
+    ) -> "ScoredCorpus":
+        """The table's start is checked first, since a large corpus takes minutes."""
+        require_files([table])
+        column = column.strip().lower()  # as the headings are read
+        next(read_rows(table, column, table_encoding), None)
+        corpus = Corpus.open(source, target, encoding)
+        return cls(corpus=corpus, table=table, column=column, table_encoding=table_encoding)
 
     @property
     def paths(self) -> list[Path]:
@@ -86,14 +101,21 @@ def require_output(out: Path, inputs: Sequence[Path]) -> None:
         raise UserError(f"{out}: is a folder or a stream; name a file to write")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise UserError(f"{out}: is one of the inputs, and would be overwritten; choose another name")
+    if out.suffix.lower() in (".gz", *SPREADSHEETS):  # nothing could read it back under that name
+        raise UserError(f"{out}: will be plain text; choose a name that does not end in {out.suffix}")
 
 
-def _require_files(paths: Sequence[Path]) -> None:
+def require_files(paths: Sequence[Path]) -> None:
     for path in paths:
         if str(path) == STANDARD_INPUT or path.is_fifo() or path.is_char_device():
             raise UserError(
                 f"{path}: is read more than once, so it must be a file (plain or .gz), not a pipe"
             )
+        path.stat()  # a mistyped name shows now, not after the other files have been read
+
+
+def _count_lines(path: Path, encoding: str) -> int:
+    return sum(1 for _ in track(read_lines(path, encoding, "cut"), f"Checking {path.name}"))
 
 
 def _by_line(rows: Iterator[Row]) -> Iterator[Row]:

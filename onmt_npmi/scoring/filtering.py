@@ -2,6 +2,7 @@
 
 import csv
 import math
+import os
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -76,9 +77,12 @@ def filter_corpus(
             rejected_by_reason=dict(reasons[False].most_common()),
             kept_by_reason=dict(reasons[True].most_common()),
         )
-        for file in (*texts, listing):  # a full disk must show before the first file takes its place
+        for file in (*texts, listing):  # a full disk must show before the earlier cut is touched
             file.flush()
+            os.fsync(file.fileno())
         write_json(out / _SUMMARY, {"format": SUMMARY_FORMAT, **asdict(filtered)})
+        for name in (*_TEXTS, _LIST):  # a kill must not leave an old kept.src beside a new kept.tgt
+            (out / name).resolve().unlink(missing_ok=True)
     return filtered
 
 

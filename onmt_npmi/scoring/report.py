@@ -17,7 +17,8 @@ from onmt_npmi.scoring.corpus import ScoredCorpus
 from onmt_npmi.scoring.results import OK, PairScore
 from onmt_npmi.scoring.survey import SAMPLED_SCORES, Example, Survey, survey_corpus
 
-# `PairScorer.score`, with token scores switched on. A report without it needs no torch.
+# `PairScorer.score`, with token scores and a `max_tokens` no lower than the table's.
+# A report without it needs no torch.
 Rescore = Callable[[Iterable[tuple[str, str]]], Iterator[PairScore]]
 TokenScores = tuple[Sequence[str], Sequence[float]]
 
@@ -33,7 +34,8 @@ class Token(NamedTuple):
 
 def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = None, note: str = "") -> None:
     survey = survey_corpus(scored)
-    examples, notes = survey.examples(), [note] if note else []
+    examples = [example for example in survey.examples() if example[0].scored]
+    notes = [note] if note else []
     found: list[TokenScores]
     if rescore:
         scores = list(rescore((source, target) for _, source, target in examples))
@@ -44,7 +46,7 @@ def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = Non
             notes.append("The tokens are coloured by a model that gives other scores than the table's.")
     else:
         found = [_stored_tokens(scored.table, example) for example in examples]
-        if not any(tokens for tokens, _ in found):
+        if examples and not any(tokens for tokens, _ in found):
             notes.append("To colour each target token by its NPMI, add --model, or score with --tokens.")
     html = render_page(
         "scoring/report.html.j2",
@@ -62,7 +64,7 @@ def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = Non
 
 def _differs(column: str, example: Example, score: PairScore) -> bool:
     row = example[0]
-    return row.scored and abs(getattr(score, column, row.score) - row.score) > 0.01
+    return abs(getattr(score, column, row.score) - row.score) > 0.01
 
 
 def _stored_tokens(table: Path, example: Example) -> TokenScores:

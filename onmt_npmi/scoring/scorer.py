@@ -58,8 +58,8 @@ class PairScorer:
 
     def _encode(self, pair: tuple[str, str]) -> TokenPair | PairScore:
         """The tokens or, for a pair that cannot be scored, its flag."""
-        if isinstance(pair, str):
-            raise TypeError("pass a list of (source, target) pairs, not of strings")
+        if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(side, str) for side in pair):
+            raise TypeError(f"pass a list of (source, target) pairs of strings; one item is {pair!r:.80}")
         tokenizer = self._models.tokenizer
         source, target = tokenizer.encode_source(pair[0]), tokenizer.encode_target(pair[1])
         lengths = len(source), len(target)

@@ -10,10 +10,10 @@ import math
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.scoring.results import OK, UNSCORED, PairScore
@@ -21,6 +21,7 @@ from onmt_npmi.text.lines import MAX_LINE_LENGTH, read_lines
 
 FORMAT_VERSION = 1
 CHECKSUM = f"checksum_v{FORMAT_VERSION}"
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
 _COLUMNS = {
     "npmi": ".6f",
@@ -79,7 +80,7 @@ def read_rows(path: Path, column: str = "quality", encoding: str = "utf-8") -> I
         for name in ("line", column, "reason", CHECKSUM, *_TOKENS)
     ]
     width = max(place or 0 for place in places) + 1
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    reader = _reader(lines, delimiter)
     try:
         for cells in reader:
             if not any(map(str.strip, cells)):
@@ -95,7 +96,7 @@ def read_rows(path: Path, column: str = "quality", encoding: str = "utf-8") -> I
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    if path.suffix.lower() in SPREADSHEETS:
         raise UserError(f"{path}: save the sheet as CSV or tab-separated text first")
     try:
         yield from (f"{line}\n" for line in read_lines(path, encoding, "keep"))
@@ -105,10 +106,21 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         ) from None
 
 
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+
+
+def _headings(line: str, delimiter: str) -> list[str]:
+    try:
+        return [cell.strip().lower() for cell in next(_reader([line], delimiter))]
+    except csv.Error:  # such as a line of another kind of file
+        return []
+
+
 def _find_header(path: Path, lines: Iterator[str], column: str) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
         for delimiter in "\t;,":
-            header = [cell.strip().strip('"').strip().lower() for cell in line.split(delimiter)]
+            header = _headings(line, delimiter)
             if "line" not in header or len(header) == 1:
                 continue
             if any(re.fullmatch(r"checksum_v\d+", name) and name != CHECKSUM for name in header):

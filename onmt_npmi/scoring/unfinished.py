@@ -60,6 +60,7 @@ class UnfinishedTable:
 @contextmanager
 def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> Iterator[UnfinishedTable]:
     """`out` appears only once the block has ended without an error."""
+    out = out.resolve() if out.is_symlink() else out  # as `atomic_write` does
     folder = out.with_name(f"{out.name}.unfinished")
     folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -1,11 +1,13 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.scoring.corpus import Corpus
 from onmt_npmi.scoring.table import checksum
 from tests.scoring.corpora import lines_of, read_table, run, write_corpus, write_scored
 
@@ -59,6 +61,43 @@ def test_a_second_cut_replaces_the_first(cut):
     assert cut("--keep", 0) == []
 
 
+@pytest.mark.parametrize("renames", range(1, 6))
+def test_a_stopped_cut_is_never_mixed_with_the_earlier_one(cut, tmp_path, monkeypatch, renames):
+    cut("--min", 0)
+    allowed, replace = iter([True] * renames), Path.replace
+
+    def replace_until_stopped(path, target):
+        if not next(allowed, False):
+            raise RuntimeError("stopped")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", replace_until_stopped)
+    with pytest.raises(RuntimeError, match="stopped"):
+        cut("--min", 0.9)
+    lengths = {"kept.src": 1, "kept.tgt": 1, "rejected.src": 5, "rejected.tgt": 5, "rejected.tsv": 6}
+    found = {path.name: len(lines_of(path)) for path in (tmp_path / "cut").glob("[kr]*")}
+    assert found.items() < lengths.items()
+
+
+@pytest.mark.parametrize("sizes", [(2, 3), (4, 3), (2, 2), (4, 4)])
+def test_a_corpus_that_changes_while_it_is_read_is_refused(tmp_path, sizes):
+    paths = write_corpus(tmp_path, [("Hund", "dog")] * 3)[1::2]
+    corpus = Corpus.open(*paths)
+    for path, size in zip(paths, sizes, strict=True):
+        path.write_bytes(b"a\n" * size)
+    with pytest.raises(UserError, match="had 3 lines, but changed"):
+        list(corpus.pairs())
+
+
+def test_a_slip_shows_before_the_corpus_is_read(cut, tmp_path):
+    (tmp_path / "corpus.de").write_bytes(b"\xff")
+    with pytest.raises(UserError, match="no column 'nmpi'"):
+        cut("--min", 0, "--by", "nmpi")
+    for option in ("--scores", "--tgt"):
+        with pytest.raises(FileNotFoundError, match="absent"):
+            cut("--min", 0, option, tmp_path / "absent")
+
+
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=8)
 
 
@@ -92,8 +131,9 @@ def decimal_commas(rows):
         (lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row[3])], {}),
         (lambda rows: [["My scores"], [], *([*row, "", ""] for row in rows), ["", ""]], {}),
         (lambda rows: [["note", *map(str.title, row[::-1])] for row in rows], {}),
+        (lambda rows: [["seen, or not", *row[:5]] for row in rows], {"delimiter": ","}),
     ],
-    ids=["csv", "semicolons", "quoted", "part-sorted", "sorted", "title", "columns"],
+    ids=["csv", "semicolons", "quoted", "part-sorted", "sorted", "title", "columns", "comma-in-heading"],
 )
 def test_a_table_from_a_spreadsheet_gives_the_same_cut(cut, tmp_path, change, saving):
     edit_table(tmp_path, change, **saving)

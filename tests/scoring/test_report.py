@@ -67,6 +67,13 @@ def test_tokens_come_from_the_table_or_from_the_model(tiny_run, model, pairs, tm
     assert "other scores" in report(tmp_path, *plain, *other_model).text_content()
 
 
+def test_the_model_colours_the_pairs_that_the_table_scored(model, tmp_path):
+    files = write_corpus(tmp_path, [("Hund " * 600, "dog"), ("Hund " * 2500, "dog")])
+    run("score", "--model", model, *files, "--out", tmp_path / "scores.tsv", "--max-tokens", 2400)
+    page = report(tmp_path, "--scores", tmp_path / "scores.tsv", *files, "--model", model, "--by", "npmi")
+    assert {line: bool(values) for line, values in shown_tokens(page).items()} == {1: True, 2: False}
+
+
 def test_the_page_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "SAMPLED_SCORES", 500)
     sizes = []

@@ -112,6 +112,23 @@ def test_inputs_pipes_and_folders_are_refused(model, pairs, tmp_path):
         run("score", "--model", model, *files, "--src", tmp_path / "pipe", "--out", tmp_path / "out.tsv")
 
 
+@pytest.mark.parametrize("name", ["out.tsv.gz", "out.XLSX"])
+def test_plain_text_is_not_written_under_the_name_of_another_format(model, pairs, tmp_path, name):
+    files, out = write_corpus(tmp_path, pairs), tmp_path / name
+    for command in (
+        ["score", *files, "--out"],
+        *(["translate", *files[:2], o] for o in ("--out", "--scores")),
+    ):
+        with pytest.raises(UserError, match="will be plain text"):
+            run(*command, out, "--model", model)
+
+
+def test_the_table_is_written_through_a_link(model, pairs, tmp_path):
+    (tmp_path / "link.tsv").symlink_to(tmp_path / "large-disk" / "out.tsv")
+    run("score", "--model", model, *write_corpus(tmp_path, pairs), "--out", tmp_path / "link.tsv")
+    assert len(read_table(tmp_path / "large-disk" / "out.tsv")) == len(pairs)
+
+
 def test_a_run_goes_on_where_it_stopped(interrupted, tmp_path, monkeypatch):
     run(*interrupted, "--out", tmp_path / "whole.tsv")
     lines, format_row = [], scoring_run.format_row

@@ -102,15 +102,29 @@ def test_an_endless_stream_is_read_one_window_ahead(scorer, pairs, monkeypatch):
     assert next(taken) == 8
 
 
-def test_one_pair_is_not_taken_for_two(scorer):
+@pytest.mark.parametrize(
+    "items", [("Ei", "no"), [("id-1", "Hund", "dog")], [("Hund",)], [("Hund", math.nan)]]
+)
+def test_only_pairs_of_strings_are_scored(scorer, items):
     with pytest.raises(TypeError, match="pairs"):
-        list(scorer.score(("Hund", "dog")))
+        list(scorer.score(items))
 
 
 def test_an_average_scores(scorer, model, pairs, tmp_path):
     write_average([model, model], tmp_path / "average.pt")
     averaged = PairScorer.load(tmp_path / "average.pt", "cpu", scorer.scoring)
     assert numbers(averaged.score(pairs)) == same_as(scorer.score(pairs))
+
+
+def test_quality_alone_uses_the_statistics_in_the_checkpoint(scorer, model, pairs, tmp_path, caplog):
+    checkpoint = load_checkpoint(model)
+    checkpoint["npmi"]["objective"] = {}
+    save_checkpoint(checkpoint, tmp_path / "bare.pt")
+    bare = PairScorer.load(tmp_path / "bare.pt", "cpu", scorer.scoring)
+    assert "rough defaults" in caplog.text
+    rough, informed = (list(each.score(pairs)) for each in (bare, scorer))
+    assert [score.npmi for score in rough] == [score.npmi for score in informed]
+    assert [score.quality for score in rough] != pytest.approx([score.quality for score in informed], abs=0.1)
 
 
 def test_the_objective_in_a_checkpoint_is_never_run(scorer, model, pairs, tmp_path):
