@@ -87,7 +87,7 @@ def evaluate_files(
         seed=seed,
     )
     test_set = read_test_set(src=src, refs=ref, docs=docs, encoding=encoding)
-    if baseline and Path(baseline).is_file():
+    if baseline and Path(baseline).is_file() and baseline not in [path.name for path in hyp]:
         first = Path(baseline)
         hyp, baseline = [first, *(path for path in hyp if path.resolve() != first.resolve())], None
     evaluation = evaluate(test_set, read_named_systems(hyp, test_set, encoding), settings, baseline=baseline)

@@ -1,6 +1,7 @@
 """COMET, run in a process of its own: its pinned dependencies often live in another environment."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -56,7 +57,7 @@ def _locate(model: str) -> dict[str, str]:
 
 
 def _ask_worker(python: str, request: dict[str, Any]) -> dict[str, Any]:
-    interpreter = shutil.which(python)
+    interpreter = shutil.which(os.path.expanduser(python))  # noqa: PTH111  # Path would drop a "./"
     if not interpreter:
         raise UserError(f"there is no Python interpreter at {python}")
     with tempfile.TemporaryDirectory() as scratch:

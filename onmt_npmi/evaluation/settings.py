@@ -46,6 +46,12 @@ class EvaluationSettings:
             raise UserError(f"unknown device '{self.device}'; choose cpu, cuda, cuda:N or auto")
         if self.resamples < 1:
             raise UserError("resamples must be 1 or more")
+        if self.seed < 0:
+            raise UserError("seed must be 0 or more")
+        if self.jobs == 0:
+            raise UserError("jobs must be 1 or more, or -1 for one on each core")
+        if self.bleu_tokenizer:
+            _check_bleu_tokenizer(self.bleu_tokenizer)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -58,3 +64,10 @@ class EvaluationSettings:
         if self.comet_model or self.comet_python:
             chosen.add("comet")
         return [name for name in METRICS if name in chosen]
+
+
+def _check_bleu_tokenizer(name: str) -> None:
+    from sacrebleu.metrics import BLEU  # `--help` imports this module, and should stay quick
+
+    if name not in BLEU.TOKENIZERS:
+        raise UserError(f"unknown BLEU tokenizer '{name}'; choose from {', '.join(BLEU.TOKENIZERS)}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 CONFIDENCE = 0.95
+SIGNIFICANCE = 0.05
 _CELLS_AT_ONCE = 2_000_000  # of a [resamples, segments] matrix
 _ROUNDING = 1e-9  # differences this close are ties
 

@@ -19,10 +19,7 @@ _WORTH_SHARING = 500  # segments; below this, starting processes costs more than
 
 
 def bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
-    tokenizer = settings.bleu_tokenizer
-    if tokenizer and tokenizer not in BLEU.TOKENIZERS:
-        raise UserError(f"unknown BLEU tokenizer '{tokenizer}'; choose from {', '.join(BLEU.TOKENIZERS)}")
-    language = settings.languages[1]
+    tokenizer, language = settings.bleu_tokenizer, settings.languages[1]
     try:
         return _measure(
             BLEU, texts, lowercase=settings.lowercase, tokenize=tokenizer, trg_lang=language, force=True

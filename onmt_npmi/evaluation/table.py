@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from onmt_npmi.evaluation.results import Difference, Evaluation, Score
 from onmt_npmi.evaluation.settings import METRICS
-from onmt_npmi.evaluation.significance import CONFIDENCE
+from onmt_npmi.evaluation.significance import CONFIDENCE, SIGNIFICANCE
 
 
 def format_evaluation(evaluation: Evaluation) -> str:
@@ -28,7 +28,7 @@ def format_evaluation(evaluation: Evaluation) -> str:
     if len(evaluation.scores) > 1:
         legend.append(
             f"The baseline is {evaluation.baseline}. p is from paired approximate randomisation; "
-            f"* marks p < {1 - CONFIDENCE:.2f}."
+            f"* marks p < {SIGNIFICANCE}."
         )
     legend += [f"{METRICS[name]}: {signature}" for name, signature in evaluation.signatures.items()]
     legend += [f"{METRICS[name]}: not measured (see the warning)" for name in evaluation.unavailable]
@@ -54,5 +54,5 @@ def _score(score: Score) -> str:
 
 
 def _difference(difference: Difference) -> str:
-    mark = "*" if difference.p_value < 1 - CONFIDENCE else ""
+    mark = "*" if difference.p_value < SIGNIFICANCE else ""
     return f"{difference.value:+.2f}{mark} p={max(difference.p_value, 0.001):.3f}"

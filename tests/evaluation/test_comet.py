@@ -73,9 +73,10 @@ def test_a_failed_download_gives_its_real_cause(report, python, tmp_path, monkey
     assert "outgoing traffic has been disabled" in cause
 
 
-def test_a_missing_package_costs_only_comet(report, tmp_path, caplog):
+def test_a_missing_package_costs_only_comet(report, tmp_path, caplog, monkeypatch):
     venv.create(tmp_path, symlinks=True)
-    result = report(*FILES, "--comet-python", tmp_path / "bin" / "python")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    result = report(*FILES, "--comet-python", "~/bin/python")  # as an experiment file gives it
     assert "No module named 'comet'" in result["unavailable"]["comet"]
     assert "No module named 'comet'" in caplog.text
     assert list(result["scores"]["careful"]) == ["bleu"]

@@ -79,6 +79,20 @@ def test_namesakes_stay_apart_and_the_baseline_may_be_a_file(report, write):
     assert twice[f"{good} (2)"]["bleu"]["difference"]["p_value"] == 1
 
 
+def test_a_systems_name_wins_over_another_file_of_that_name(report, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("old", ["unrelated"])
+    files = ["--ref", write("ref", ["a"]), "--hyp", write("out/new", ["b"]), write("out/old", ["a"])]
+    result = report(*files, "--baseline", "old", "--metric", "chrf")
+    assert (result["baseline"], list(result["scores"])) == ("old", ["new", "old"])
+
+
+@pytest.mark.parametrize(("resamples", "printed"), [(19, "+100.00 p=0.050"), (20, "+100.00* p=0.048")])
+def test_only_a_p_below_the_level_is_marked(table, write, resamples, printed):
+    good, bad = write("good", ["a"] * 30), write("bad", ["b"] * 30)
+    assert printed in table("--ref", good, "--hyp", bad, good, "--metric", "chrf", "--resamples", resamples)
+
+
 def test_compound_bleu_counts_the_parts_of_a_compound(report, write):
     reference = write("ref", ["Das ist Rich-Text, sagt er."])
     system = write("hyp", ["Das ist Rich-Text, sagt sie."])
@@ -134,6 +148,7 @@ def test_odd_lines_keep_their_place(report, cases):
         ("--hyp clean.de --src short.de", r"short\.de has 2 lines and clean\.de has 3"),
         ("--hyp cp1252.de", r"cp1252\.de:\d: .*--encoding"),
         ("--hyp clean.de --metric blue", "unknown metric 'blue'"),
+        ("--hyp clean.de --bleu-tokenizer 13b", "unknown BLEU tokenizer '13b'"),
         ("--hyp clean.de --metric compound-bleu", "--pair en-de"),
         ("--hyp clean.de --baseline other", "'other' is not among the systems: clean.de"),
         ("--hyp clean.de --metric copied", "none of the metrics could run"),
