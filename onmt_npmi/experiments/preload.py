@@ -4,9 +4,12 @@ CUDA does not survive a fork, so nothing here may start it.
 """
 
 import os
+import signal
 import sys
 from importlib import import_module
 
+# `timeout` and Slurm signal the server too, and its end would kill the steps before they have saved.
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # OpenNMT-py's imports ask torch whether there is a GPU
 sys.modules["cupy"] = None  # type: ignore[assignment]  # and its spaCy would ask CuPy
 

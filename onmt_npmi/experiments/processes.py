@@ -1,6 +1,7 @@
 """Each step has a process of its own, forked from a server that has done the slow imports once."""
 
 import gc
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,12 +11,14 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache
-from multiprocessing.context import ForkServerContext
+from multiprocessing.context import BaseContext, ForkServerContext, SpawnContext
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 from onmt_npmi.errors import exit_on_user_error
 from onmt_npmi.experiments.steps import LOG, Step
+
+logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -23,17 +26,36 @@ _TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "
 
 
 @cache
-def _context() -> ForkServerContext:
+def _context() -> ForkServerContext | SpawnContext:
     context = multiprocessing.get_context("forkserver")
     ours = [name for name in sys.modules if name.startswith("onmt_npmi.") and "__main__" not in name]
     context.set_forkserver_preload(["onmt_npmi.experiments.preload", *ours])
-    return context
+    if not (fault := _call(_cuda_fault, context)):
+        return context
+    logger.info(f"Each step will import torch anew, as a forked process cannot start CUDA: {fault}")
+    return multiprocessing.get_context("spawn")
+
+
+def _cuda_fault() -> str | None:
+    """The server's imports do start CUDA where NVML cannot count the GPUs, as with MIG, or if a package asks."""
+    import torch
+
+    try:
+        if torch.cuda.is_available():
+            torch.cuda.init()
+    except RuntimeError as error:
+        return repr(error)
+    return None
 
 
 def ask(question: Callable[[], Result]) -> Result:
     """Call a function where torch is already imported, so that the scheduler never has to import it."""
-    with ProcessPoolExecutor(1, _context()) as pool:
-        return pool.submit(question).result()
+    return _call(question, _context())
+
+
+def _call(function: Callable[[], Result], context: BaseContext) -> Result:
+    with ProcessPoolExecutor(1, context, initializer=_follow_scheduler) as pool:
+        return pool.submit(function).result()
 
 
 def start(step: Step, *, gpus: tuple[str, ...], threads: int) -> BaseProcess:
@@ -52,13 +74,10 @@ def kill(process: BaseProcess) -> None:
 
 
 def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
+    _follow_scheduler()
     import torch
 
     gc.freeze()  # or each collection would walk, and so copy, all that the server has imported
-    os.setpgrp()  # Ctrl-C then reaches the scheduler alone, which passes it on once
-    threading.Thread(
-        target=_end_with_scheduler, args=(multiprocessing.parent_process(),), daemon=True
-    ).start()
     multiprocessing.set_start_method(None, force=True)  # the trainer's workers need no server of their own
     for name in _TORCHRUN_VARIABLES:
         os.environ.pop(name, None)
@@ -71,6 +90,14 @@ def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
         os.dup2(log.fileno(), 2)
     with exit_on_user_error():
         step.action(step.folder, **step.arguments, **(step.tuning or {}))
+
+
+def _follow_scheduler() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # the server blocks it
+    os.setpgrp()  # Ctrl-C then reaches the scheduler alone, which passes it on once
+    threading.Thread(
+        target=_end_with_scheduler, args=(multiprocessing.parent_process(),), daemon=True
+    ).start()
 
 
 def _end_with_scheduler(scheduler: Any) -> None:

@@ -6,10 +6,10 @@ disk, share the work with no other link between them.
 
 import logging
 import os
+import re
 import signal
 import sys
 import time
-from collections import deque
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -26,6 +26,7 @@ from onmt_npmi.host.training.signals import StopRequest
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
+_ERROR_LINE = re.compile(r"error: |[\w.]*(Error|Exception): ")
 
 
 @dataclass(kw_only=True)
@@ -50,6 +51,7 @@ class _Job:
     process: BaseProcess
     lock: BaseFileLock
     started: float
+    log_start: int  # the bytes that earlier tries wrote
 
 
 def run_plan(plan: Plan, hardware: Hardware | None = None) -> Outcome:
@@ -107,10 +109,7 @@ class _Scheduler:
                 if self.plan.is_finished(step):  # by another rank, or under these settings long ago
                     lock.release()
                     continue
-                if step.ranks:
-                    logger.info(f"Training; the log is {_short(step.folder / LOG)}")
-                process = processes.start(step, gpus=slot.gpus, threads=slot.threads)
-                self.jobs[slot] = _Job(step=step, process=process, lock=lock, started=time.monotonic())
+                self.jobs[slot] = _start(step, slot, lock)
 
     def _collect(self) -> None:
         wait([job.process.sentinel for job in self.jobs.values()], _POLL_SECONDS)
@@ -125,7 +124,7 @@ class _Scheduler:
                 done = self.total - len(self.waiting) - len(self.jobs)
                 logger.info(f"[{done}/{self.total}] {_short(folder)} ({seconds:.0f} s)")
             elif not self.outcome.stop_signal:
-                self.outcome.failures.append(f"{_cause(folder / LOG, status)}; see {_short(folder / LOG)}")
+                self.outcome.failures.append(f"{_cause(job, status)}; see {_short(folder / LOG)}")
                 logger.warning(f"Failed: {self.outcome.failures[-1]}")
             job.lock.release()
             job.process.close()
@@ -141,13 +140,24 @@ def _claim(step: Step) -> BaseFileLock | None:
     return lock
 
 
-def _cause(log: Path, status: int) -> str:
+def _start(step: Step, slot: Slot, lock: BaseFileLock) -> _Job:
+    log = step.folder / LOG
+    log.touch()
+    log_start = log.stat().st_size
+    if step.ranks:
+        logger.info(f"Training on {slot}; the log is {_short(log)}")
+    process = processes.start(step, gpus=slot.gpus, threads=slot.threads)
+    return _Job(step=step, process=process, lock=lock, started=time.monotonic(), log_start=log_start)
+
+
+def _cause(job: _Job, status: int) -> str:
+    """The last error in the log. It need not be the last line: CUDA's errors end in advice."""
     if status < 0:
         return f"ended by {signal.Signals(-status).name}"
-    with log.open("a+", encoding="utf-8", errors="replace") as file:
-        file.seek(0)
-        last = "".join(deque(filter(str.strip, file), maxlen=1))
-    return last.strip().removeprefix("error: ")[:500] or f"exit status {status}"
+    log = job.step.folder / LOG
+    text = log.read_bytes()[job.log_start :].decode(errors="replace") if log.exists() else ""
+    lines = text.strip().splitlines() or [f"exit status {status}"]
+    return next(filter(_ERROR_LINE.match, reversed(lines)), lines[-1]).removeprefix("error: ")[:500]
 
 
 def _short(path: Path) -> str:

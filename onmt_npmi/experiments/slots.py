@@ -27,6 +27,9 @@ class Slot:
     def takes(self, step: Step) -> bool:
         return self.trains if step.ranks else self.infers
 
+    def __str__(self) -> str:
+        return f"GPU {', '.join(self.gpus)}" if self.gpus else "the CPU"
+
 
 def is_first_rank() -> bool:
     return int(os.environ.get("RANK", 0)) == 0
@@ -58,6 +61,6 @@ def make_slots(hardware: Hardware, ranks: int) -> list[Slot]:
 def _visible_gpus() -> list[str]:
     import torch
 
-    count = torch.cuda.device_count()
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return named.split(",")[:count] if named else [str(index) for index in range(count)]

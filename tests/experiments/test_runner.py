@@ -1,14 +1,19 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
+from functools import cache
 
 import pytest
+from filelock import FileLock
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments import slots
+from onmt_npmi.experiments import processes, slots
 from onmt_npmi.experiments.runner import run_plan
 from onmt_npmi.experiments.slots import Hardware, make_slots
 from onmt_npmi.experiments.steps import Plan, Step
+from tests.conftest import ROOT
 from tests.experiments import actions
 
 
@@ -82,7 +87,8 @@ def test_a_folder_that_is_not_ours_is_set_aside(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("how", "cause"), [("refused", "no such thing"), ("bug", "a bug"), ("killed", "SIGKILL")]
+    ("how", "cause"),
+    [("refused", "no such thing"), ("bug", "a bug"), ("on a GPU", "out of memory"), ("killed", "SIGKILL")],
 )
 def test_a_failure_names_its_log_and_holds_up_only_its_followers(tmp_path, how, cause):
     steps = [
@@ -96,17 +102,47 @@ def test_a_failure_names_its_log_and_holds_up_only_its_followers(tmp_path, how, 
         outcome.exit_unless_complete()
 
 
+def test_the_cause_is_not_that_of_an_earlier_try(tmp_path):
+    steps = [step(tmp_path / "a", actions.fail_differently)]
+    assert [run(steps)[1].failures[0].split(";")[0] for _ in range(2)] == ["interrupted", "exit status 3"]
+
+
+def test_sigterm_ends_a_step_that_has_nothing_to_save(tmp_path):
+    assert "ended by SIGTERM" in run([step(tmp_path / "a", actions.terminate_itself)])[1].failures[0]
+
+
+@pytest.mark.parametrize("forks", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_steps_are_forked_unless_cuda_cannot_start_in_a_fork(tmp_path, monkeypatch, forks):
+    monkeypatch.setattr(processes, "_context", cache(processes._context.__wrapped__))
+    if not forks:
+        monkeypatch.setattr(processes, "_cuda_fault", actions.cuda_cannot_start)
+    assert run([step(tmp_path / "a", actions.note_parent)])[0] == ["a"]
+    assert (int((tmp_path / "a" / "parent").read_text()) != os.getpid()) == forks
+
+
 def test_an_interrupted_step_finds_its_own_files(tmp_path):
     steps = [step(tmp_path / "a", actions.fail_once)]
     assert [run(steps)[0], run(steps)[0]] == [[], ["a"]]
 
 
-def test_sigterm_lets_a_step_save_and_starts_no_other(tmp_path):
-    steps = [step(tmp_path / "a", actions.stop_scheduler, pid=os.getpid()), step(tmp_path / "b", parts=[])]
-    ran, outcome = run(steps)
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_sigterm_lets_a_step_save_and_starts_no_other(tmp_path, whole_group):
+    stopping = step(tmp_path / "a", actions.stop_scheduler, pid=os.getpid(), whole_group=whole_group)
+    ran, outcome = run([stopping, step(tmp_path / "b", parts=[])])
     assert (ran, outcome.failures, outcome.stop_signal) == ([], [], signal.SIGTERM)
     assert (tmp_path / "a" / "saved").exists()
     assert not (tmp_path / "b").exists()
+
+
+@pytest.mark.slow
+def test_a_scheduler_killed_as_it_starts_leaves_no_process(tmp_path):
+    code = (
+        f"import sys; sys.path.insert(0, {str(ROOT)!r}); from tests.experiments import actions;"
+        "from onmt_npmi.experiments.processes import ask; ask(actions.kill_scheduler)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -signal.SIGKILL
+    with FileLock(tmp_path / "alive.lock", timeout=10) as lock:
+        assert lock.is_locked
 
 
 def test_jobs_run_at_once_and_take_turns_at_the_gpus(tmp_path, monkeypatch):
