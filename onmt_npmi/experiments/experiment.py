@@ -60,6 +60,13 @@ class Experiment:
         config = read_config(
             design.config, design.settings, design.variants[variant].settings, self.overrides
         )
+        steps = whole_number(config, "train_steps", 100_000)  # OpenNMT-py's defaults
+        interval = whole_number(config, "valid_steps", 10_000)
+        if design.average.best and 0 < steps < interval:
+            raise UserError(
+                f"'{variant}' would end at step {steps:,}, before its first validation at {interval:,}, and "
+                "so have no best checkpoint. Lower valid_steps, or use `average: {last: N}`"
+            )
         config["keep_best"] = max(whole_number(config, "keep_best", 0), design.average.best or 1)
         if (kept := whole_number(config, "keep_checkpoint", -1)) >= 0:
             config["keep_checkpoint"] = max(kept, design.average.last or 1)

@@ -27,7 +27,7 @@ class _Place:
         return _Place(self.path, (*self.keys, str(key)))
 
     def error(self, message: str) -> UserError:
-        node, line = yaml.compose("\n".join(read_lines(self.path)), yaml.SafeLoader), 1
+        node, line = _compose(self.path), 1
         for key in self.keys:
             for name, value in node.value if isinstance(node, yaml.MappingNode) else []:
                 if name.value == key:
@@ -37,7 +37,30 @@ class _Place:
 
 def read_settings(kind: type[Settings], path: Path) -> Settings:
     """Paths become absolute. As in OpenNMT-py's configs, they start from the working directory."""
-    return _convert(read_yaml(path), kind, _Place(path))
+    return _convert(read_mapping(path), kind, _Place(path))
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    """YAML whose keys stay as written. Left alone, `off` becomes False, and a repeated key hides the first."""
+    read_yaml(path)  # for its messages
+    root = _compose(path)
+    _keep_keys(root, path)
+    return yaml.SafeLoader("").construct_document(root)
+
+
+def _compose(path: Path) -> Any:
+    return yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader)
+
+
+def _keep_keys(node: yaml.Node, path: Path) -> None:
+    lines: dict[str, int] = {}
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+        if key.value != "<<":  # YAML's merge
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                raise UserError(f"{path}:{line}: '{key.value}' was already given on line {lines[key.value]}")
+            lines[key.value], key.tag = line, yaml.SafeLoader.DEFAULT_SCALAR_TAG
+        _keep_keys(value, path)
 
 
 def folder_names(names: Iterable[str]) -> dict[str, str]:
@@ -65,7 +88,7 @@ def _convert(value: Any, kind: Any, place: _Place) -> Any:
         if not isinstance(value := {} if value is None else value, dict):
             raise place.error(f"{place.keys[-1]} must hold lines of the form `key: value`")
         if origin is dict:
-            return {str(key): _convert(item, parts[1], place / key) for key, item in value.items()}
+            return {key: _convert(item, parts[1], place / key) for key, item in value.items()}
         return _build(value, kind, place)
     if origin is Literal:
         if value not in parts:
@@ -81,7 +104,7 @@ def _build(mapping: Mapping[Any, Any], kind: Any, place: _Place) -> Any:
     for key in mapping:
         if key not in hints:
             hint = " (keys of onmt_train go under `settings`)" if "settings" in hints else ""
-            raise (place / key).error(describe_unknown_key(str(key), hints) + hint)
+            raise (place / key).error(describe_unknown_key(key, hints) + hint)
     for field in fields(kind):
         if field.name not in mapping and field.default is field.default_factory is MISSING:
             raise place.error(f"the key '{field.name}' is missing")

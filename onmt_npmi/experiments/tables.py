@@ -1,14 +1,13 @@
 """Results as Markdown and LaTeX."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from onmt_npmi.evaluation.settings import METRICS
+from onmt_npmi.evaluation.significance import SIGNIFICANCE
 from onmt_npmi.experiments.results import Results
-
-SIGNIFICANCE = 0.05
 
 _MARKS = {
     "p_segments": ("*", "paired randomisation over segments"),
@@ -76,10 +75,19 @@ def score_table(results: Results, columns: dict[str, list[str]]) -> Table:
         for key, (mark, test) in _MARKS.items()
         if key in marks
     ]
-    signatures = {name: text for found in results["signatures"].values() for name, text in found.items()}
-    notes += [f"{METRICS[name]}: {text}" for name, text in signatures.items()]
+    notes += _signatures(results["signatures"])
     notes += [f"{METRICS[name]} is left out: {cause}" for name, cause in results["unavailable"].items()]
     return Table(lines=[list(columns), *map(list, zip(*columns.values(), strict=True))], notes=notes)
+
+
+def _signatures(by_split: dict[str, dict[str, str]]) -> Iterator[str]:
+    """One for each metric, unless the splits differ, as they do in their number of references."""
+    for metric, title in METRICS.items():
+        texts = {split: found[metric] for split, found in by_split.items() if metric in found}
+        if len(distinct := set(texts.values())) == 1:
+            yield f"{title}: {distinct.pop()}"
+        else:
+            yield from (f"{split} {title}: {text}" for split, text in texts.items())
 
 
 def _cell(summary: dict[str, Any] | None) -> str:

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.experiments.schema import read_mapping
 from onmt_npmi.experiments.steps import Step
 from onmt_npmi.files import atomic_write
-from onmt_npmi.text.config import read_yaml
 
 Config = dict[str, Any]  # keys of `onmt_train`
 
@@ -32,7 +32,7 @@ _TUNING_KEYS = {
 
 def read_config(path: Path, *changes: Mapping[str, Any]) -> Config:
     """A training config with its files as `Path`s. Later changes win, and a null removes its key."""
-    config = change_config({"objective": "ce", "seed": 1}, read_yaml(path), *changes)
+    config = change_config({"objective": "ce", "seed": 1}, read_mapping(path), *changes)
     corpora = config.get("data")
     if not isinstance(corpora, dict) or not all(isinstance(corpus, dict) for corpus in corpora.values()):
         raise UserError(f"{path}: `data` must map each corpus's name to its keys, such as path_src")

@@ -113,6 +113,11 @@ def test_a_failed_variant_leaves_the_table_of_the_others(tiny, done, tmp_path):
         ("variants:\n  a:\n    objective: ce", r"x\.yaml:5: unknown key 'objective'.*`settings`"),
         ("variants: [a, b]", r"x\.yaml:3: variants must hold"),
         ("variants: {}", "at least one"),
+        ("variants:\n  a:\n  b:\n  a:", r"x\.yaml:6: 'a' was already given on line 4"),
+        ("variants: {a: {settings: {heads: 2, heads: 4}}}", "'heads' was already given"),
+        ("variants: {a: }\nevaluation: {seed: -1}", r"x\.yaml:4: seed must be 0 or more"),
+        ("variants: {a: }\nevaluation: {jobs: 0}", "jobs must be 1 or more"),
+        ("variants: {a: }\nevaluation: {bleu_tokenizer: 13b}", r"x\.yaml:4: unknown BLEU tokenizer"),
         ("seeds: [1]", "'variants' is missing"),
         ("variants: {a b: , A-b: }", "would share the folder a-b"),
         ("variants: {'..': }", "needs a letter"),
@@ -127,6 +132,28 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "x.yaml").write_text(f"config: c.yaml\nout: out\n{text}\n")
     with pytest.raises(UserError, match=message):
         Experiment(tmp_path / "x.yaml")
+
+
+def test_names_stay_as_written_and_variants_can_share_keys(tmp_path):
+    variants = "  off: &shared {seeds: [4]}\n  0.1: {<<: *shared}\n  0.10: {<<: *shared, seeds: [5]}\n"
+    (tmp_path / "x.yaml").write_text(f"config: c.yaml\nout: out\nvariants:\n{variants}")
+    runs = Experiment(tmp_path / "x.yaml").runs
+    assert {name: list(seeds) for name, seeds in runs.items()} == {"off": [4], "0.1": [4], "0.10": [5]}
+
+
+def test_a_repeated_key_of_the_config_is_refused_as_onmt_train_would(tiny, tmp_path):
+    design = write_design(tiny, tmp_path)
+    with (tmp_path / "train.yaml").open("a") as config:
+        config.write("heads: 4\n")
+    with pytest.raises(UserError, match=r"train\.yaml:\d+: 'heads' was already given"):
+        list(Experiment(design).steps())
+
+
+@pytest.mark.parametrize("overrides", [{"train_steps": 9}, {"valid_steps": None}])
+def test_a_run_that_would_have_no_best_checkpoint_is_refused_before_it_trains(tiny, tmp_path, overrides):
+    assert list(Experiment(write_design(tiny, tmp_path), overrides).steps())
+    with pytest.raises(UserError, match="before its first validation"):
+        list(Experiment(write_design(tiny, tmp_path, average={"best": 2}), overrides).steps())
 
 
 def test_the_shipped_files_agree_on_the_runs_that_they_share(monkeypatch):

@@ -75,6 +75,12 @@ def test_each_metric_s_test_is_that_of_evaluate(tmp_path, metric):
     assert (found["mean"], found["p_segments"]) == (expected.value, expected.difference.p_value)
 
 
+def test_each_split_keeps_its_own_signature():
+    signatures = {"valid": {"bleu": "nrefs:1", "empty": "rule"}, "test": {"bleu": "nrefs:2", "empty": "rule"}}
+    table = score_table({"rows": [], "signatures": signatures, "unavailable": {}}, {})
+    assert table.notes == ["valid BLEU: nrefs:1", "test BLEU: nrefs:2", "empty %: rule"]
+
+
 def test_names_stay_text():
     table = Table(lines=[["system"], ["a|b <i>_$\\x\n%"]])
     assert r"| a\|b \<i>\_$\\x % |" in table.markdown()
