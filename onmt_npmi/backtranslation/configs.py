@@ -36,5 +36,23 @@ def with_synthetic(config: Config, source: Path, target: Path, weight: float) ->
     return {**config, "data": {**config["data"], _SYNTHETIC: like | own}}
 
 
+def learnt_text(config: Config) -> list[tuple[Path, str]]:
+    """The target files with their encodings, for a shortlist. Empty where one is of no use, or would harm."""
+    corpora = _training_corpora(config)
+    transforms = (
+        name for corpus in corpora for name in corpus.get("transforms", config.get("transforms", []))
+    )
+    if not config.get("share_vocab") or config.get("train_from") or "uppercase" in transforms:
+        return []
+    encoding = config.get("encoding", "utf-8")
+    return [
+        (corpus["path_tgt"], corpus.get("encoding", encoding)) for corpus in corpora if "path_tgt" in corpus
+    ]
+
+
+def _training_corpora(config: Config) -> list[dict[str, Any]]:
+    return [corpus for name, corpus in config["data"].items() if name != "valid"]
+
+
 def _other_side(key: str) -> str:
     return key if key in _NOT_A_SIDE else "_".join(_SIDES.get(word, word) for word in key.split("_"))

@@ -199,8 +199,10 @@ class Pipeline:
     def _generate(self, folder: Path, generator: Model, shards: list[Path]) -> list[Path]:
         generation, model = self.recipe.generation, self._average(generator, self.recipe.window)
         if self.recipe.engine == "ctranslate2":
-            export = {"model": model, "quantization": generation.quantization}
-            model = self._add(generator.folder / "export", synthesis.export, **export) / "model"
+            trained_with = self._steps[generator.folder / "train"].arguments["config"]
+            learnt = configs.learnt_text(trained_with) if generation.shortlist else []
+            export = {"model": model, "quantization": generation.quantization, "learnt": learnt}
+            model = self._add(generator.folder / "export", synthesis.export, **export) / synthesis.MODEL
         steps = []
         for shard in shards:  # each has a seed of its own, or equal lines would draw equal samples
             place = f"{generation.decoding.seed} {generator.round} {generator.forward} {shard.stem}"

@@ -27,6 +27,7 @@ class Monolingual:
 class Generation:
     shards: int = 32
     quantization: Literal["int8", "float16"] | None = None
+    shortlist: bool = True  # search among the pieces of the model's training targets alone
     decoding: Decoding = field(default_factory=Decoding)
 
     def __post_init__(self) -> None:

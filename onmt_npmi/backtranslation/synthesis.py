@@ -17,12 +17,13 @@ from onmt_npmi.progress import track
 from onmt_npmi.text.lines import LongLine, read_lines
 
 COUNTS, TRANSLATIONS, FAULTS, NPMI = "counts.json", "translations.txt", "faults.txt", "npmi.txt"
-SOURCE, TARGET = "source.txt", "target.txt"
+SOURCE, TARGET, MODEL = "source.txt", "target.txt", "model"
 KEPT = "kept"
 MONOLINGUAL_REASONS = ("blank", "too long", "held out")
 SYNTHETIC_REASONS = ("empty", "copy", "loop", "low NPMI")
 
 _LOWEST_NPMI = -1.0
+_MAX_SHORTLIST_LINES = 1_000_000  # every shard waits while they are tokenised
 
 
 def shard_name(number: int) -> str:
@@ -55,10 +56,24 @@ def split(
     write_json(folder / COUNTS, {verdict: counts[verdict] for verdict in (*MONOLINGUAL_REASONS, KEPT)})
 
 
-def export(folder: Path, *, model: Path, quantization: str | None) -> None:
-    from onmt_npmi.checkpoints.export import export_ctranslate2
+def export(
+    folder: Path, *, model: Path, quantization: str | None, learnt: Sequence[tuple[Path, str]]
+) -> None:
+    """`learnt` is all the text that the model learnt to write, with its encodings, or else empty.
 
-    export_ctranslate2(model, folder / "model", quantization)
+    Its pieces become the shortlist. In a joint vocabulary, that spares the search the other language's.
+    """
+    from onmt_npmi.checkpoints.export import export_ctranslate2, read_tokenization
+    from onmt_npmi.host.ctranslate2_engine import write_shortlist
+    from onmt_npmi.host.tokenizer import Tokenizer
+
+    def lines() -> Iterator[str]:
+        return chain.from_iterable(read_lines(*text, long_lines="cut") for text in learnt)
+
+    export_ctranslate2(model, folder / MODEL, quantization)
+    if learnt and next(islice(lines(), _MAX_SHORTLIST_LINES, None), None) is None:
+        tokenizer = Tokenizer(read_tokenization(folder / MODEL))
+        write_shortlist(folder / MODEL, set(chain.from_iterable(map(tokenizer.encode_target, lines()))))
 
 
 def generate(folder: Path, *, model: Path, shard: Path, decoding: Decoding) -> None:

@@ -1,6 +1,8 @@
 """CTranslate2's search, on an exported folder."""
 
+import json
 import random
+from collections.abc import Iterable
 from pathlib import Path
 
 import ctranslate2
@@ -8,7 +10,17 @@ import torch
 from onmt.constants import DefaultTokens
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import atomic_write
 from onmt_npmi.host.decoding import Candidate, Decoding
+
+_VOCABULARY_MAP = "vmap.txt"  # CTranslate2's name
+
+
+def write_shortlist(folder: Path, tokens: Iterable[str]) -> None:
+    """Beam search with this export will then score these target tokens alone, and the special ones."""
+    writable = (token for token in tokens if not set(token) & set(" \t\r\n"))
+    with atomic_write(folder / _VOCABULARY_MAP) as file:
+        file.write(f"\t{' '.join(sorted(writable))}\n")  # a rule with no source side always applies
 
 
 class CTranslate2Engine:
@@ -18,6 +30,7 @@ class CTranslate2Engine:
         self._folder, self._device, self._decoding = folder, device, decoding
         self._has_sampled = False
         self._model = self._load()
+        self._strategy = self._choose_strategy()
 
     def restart(self) -> None:
         # A worker thread reads the seed only at its first draw, so starting over takes new workers.
@@ -27,10 +40,7 @@ class CTranslate2Engine:
 
     def search(self, sources: list[list[str]], prefix: list[str], limit: int) -> list[list[Candidate]]:
         decoding = self._decoding
-        strategy: dict[str, float] = {"beam_size": decoding.beam_size}
         if decoding.sample:
-            strategy = {"beam_size": 1, "sampling_topk": decoding.top_k}
-            strategy["sampling_temperature"] = decoding.temperature
             ctranslate2.set_random_seed(random.Random(decoding.seed).getrandbits(31))  # it takes no more
             self._has_sampled = True
         results = self._model.translate_batch(
@@ -43,9 +53,17 @@ class CTranslate2Engine:
             max_decoding_length=len(prefix) + limit,
             return_scores=True,
             return_end_token=True,
-            **strategy,
+            **self._strategy,
         )
         return [list(map(self._candidate, result.hypotheses, result.scores)) for result in results]
+
+    def _choose_strategy(self) -> dict[str, float]:
+        decoding = self._decoding
+        if not decoding.sample:
+            return {"beam_size": decoding.beam_size, "use_vmap": (self._folder / _VOCABULARY_MAP).is_file()}
+        vocabulary = max(self._folder.glob("*_vocabulary.json"))  # the target's, or the shared one
+        top_k = min(decoding.top_k, len(json.loads(vocabulary.read_bytes())))  # it refuses a larger one
+        return {"beam_size": 1, "sampling_topk": top_k, "sampling_temperature": decoding.temperature}
 
     def _candidate(self, tokens: list[str], score: float) -> Candidate:
         finished = tokens[-1:] == [DefaultTokens.EOS]

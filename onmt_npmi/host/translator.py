@@ -127,7 +127,7 @@ class Translator:
         prefix = self.tokenizer.target_prefix  # one that the vocabulary lacks comes back as <unk>
         texts = (self.tokenizer.decode(prefix + part.tokens[len(prefix) :]) for part in parts)
         return Hypothesis(
-            text=" ".join(filter(None, texts)),
+            text=" ".join(filter(None, texts)).replace("\0", ""),  # from a byte piece; readers refuse it
             tokens=[token for part in parts for token in part.tokens],
             log_prob=sum((part.log_prob for part in parts), 0.0),
             score=sum(part.score for part in parts) / max(len(parts), 1),

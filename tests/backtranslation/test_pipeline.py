@@ -101,6 +101,22 @@ def test_sampling_follows_the_seed_and_differs_between_shards(toy_corpus, rounds
     assert replace(first["decoding"], seed=0) == replace(second["decoding"], seed=0)
 
 
+def test_a_generator_s_shortlist_comes_from_all_its_training_targets(toy_corpus, rounds, tmp_path):
+    def learnt(**changes):
+        steps = Pipeline(write_recipe(toy_corpus, tmp_path, out=str(rounds), **changes)).steps()
+        exports = (step for step in steps if step.action is synthesis.export)
+        return [[path for path, _ in step.arguments["learnt"]] for step in exports]
+
+    assert learnt() == [
+        [toy_corpus / "en"],
+        [toy_corpus / "de", rounds / "round-1/en-de/main/corpus/target.txt"],
+        [toy_corpus / "en", rounds / "round-1/de-en/main/corpus/target.txt"],
+    ]
+    assert learnt(generation={"shortlist": False}) == [[], [], []]
+    assert learnt(settings={"transforms": ["uppercase", "sentencepiece"]}) == [[], [], []]
+    assert learnt(reverse_settings={"train_from": "knows-more.pt"})[::2] == [[], []]
+
+
 def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
     shipped = yaml.safe_load((ROOT / "configs/backtranslation/multi30k-ladder.yaml").read_text())
     kept = {key: shipped[key] for key in shipped.keys() - {"config", "out", "monolingual", "test"}}

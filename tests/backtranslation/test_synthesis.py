@@ -9,7 +9,10 @@ from onmt_npmi.backtranslation import synthesis
 from onmt_npmi.backtranslation.recipe import Filter
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.systems import HeldOut, write_lines
+from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.text.lines import read_lines
+from tests.inference import toy
 
 
 def counts(folder):
@@ -82,3 +85,39 @@ def test_the_filter_counts_each_reason(tmp_path, rules, kept, dropped):
     assert counts(tmp_path) == dict(
         zip(["empty", "copy", "loop", "low NPMI", "kept"], [*dropped, len(kept)], strict=True)
     )
+
+
+@pytest.fixture
+def model(rounds):
+    return rounds / "round-0/en-de/main/window-2/best/model.pt"
+
+
+def generated(folder, model, learnt, **decoding):
+    synthesis.export(folder, model=model, quantization=None, learnt=learnt)
+    write_lines(folder / "shard", toy.sentences(40, 9))
+    synthesis.generate(
+        folder, model=folder / synthesis.MODEL, shard=folder / "shard", decoding=Decoding(**decoding)
+    )
+    return list(read_lines(folder / synthesis.TRANSLATIONS))
+
+
+def test_beam_search_keeps_to_the_shortlist(toy_corpus, model, tmp_path, monkeypatch):
+    whole = generated(tmp_path / "whole", model, [])
+    assert "Hund" in " ".join(whole)
+    assert generated(tmp_path / "learnt", model, [(toy_corpus / "de", "utf-8")]) == whole
+
+    (tmp_path / "few").write_text("Katze\nläuft\n", encoding="cp1252")
+    few = [(tmp_path / "few", "cp1252")]
+    assert set(" ".join(generated(tmp_path / "few words", model, few)).split()) == {"Katze", "läuft"}
+    assert "Hund" in " ".join(generated(tmp_path / "sampled", model, few, sample=True))
+    monkeypatch.setattr(synthesis, "_MAX_SHORTLIST_LINES", 1)
+    assert generated(tmp_path / "too much text", model, few) == whole
+
+
+def test_a_top_k_past_the_vocabulary_samples_from_all_of_it(model, tmp_path):
+    assert "Hund" in " ".join(generated(tmp_path, model, [], sample=True, top_k=10_000))
+
+
+def test_a_nul_from_a_byte_piece_does_not_spoil_the_shard(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "ein\0 Hund")
+    assert generated(tmp_path, model, []) == ["ein Hund"] * 40
