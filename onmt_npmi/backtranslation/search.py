@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onmt_npmi.backtranslation import windows
-from onmt_npmi.backtranslation.judging import Judge, Window
+from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.checkpoints.average import write_average
 from onmt_npmi.checkpoints.format import load_checkpoint
-from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.checkpoints.run import Run, refuse_checkpoint_name
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.systems import HeldOut
 from onmt_npmi.experiments.tables import Table
@@ -34,9 +34,15 @@ class Choice:
 def own_validation_set(run: Run) -> HeldOut:
     """The one that the run trained with."""
     opt = load_checkpoint(run.last(1)[0], lazy=True)["opt"]
-    if not isinstance(corpora := getattr(opt, "data", None), dict) or "valid" not in corpora:
+    corpus = corpora.get("valid", {}) if isinstance(corpora := getattr(opt, "data", None), dict) else {}
+    if not corpus.get("path_tgt"):
         raise UserError(f"{run.prefix}: was trained without a validation set; give one with --src and --ref")
-    corpus = corpora["valid"]
+    for path in (corpus["path_src"], corpus["path_tgt"]):
+        if not Path(path).is_file():
+            raise UserError(
+                f"{path}: the run's validation file is not there; run from the folder in which training ran, "
+                "or give --src and --ref"
+            )
     encoding = corpus.get("encoding", getattr(opt, "encoding", "utf-8"))
     return HeldOut(src=Path(corpus["path_src"]), ref=[Path(corpus["path_tgt"])], encoding=encoding)
 
@@ -50,16 +56,20 @@ def search_run(
         raise UserError(
             f"{run.prefix}: a window takes {size} checkpoints, but the run has {len(checkpoints)}"
         )
-    if out.is_dir() or out.resolve() in {path.resolve() for path in judge.valid.files()}:
-        raise UserError(f"{out}: is a folder or one of the inputs; name a new file")
     if translationese:
         windows.require_original_languages(judge.valid)
-    tried = list(judge(windows.slide(list(checkpoints.values()), size)))
-    languages = list(tried[0].by_original_language)
+    languages = list(original_languages(judge.valid.read()))
+    tuned = (None, *(languages if translationese else ()))
+    inputs = {path.resolve() for path in (*judge.valid.files(), *checkpoints.values(), run.history_path)}
+    for language in tuned:  # before the search, which can take long
+        model = windows.model_for(language, out)
+        if model.is_dir() or model.resolve() in inputs:
+            raise UserError(f"{model}: is a folder or one of the inputs; name another file with --out")
+        refuse_checkpoint_name(model)
+    out.parent.mkdir(parents=True, exist_ok=True)
 
-    chosen = {
-        language: windows.best(tried, language) for language in (None, *(languages if translationese else ()))
-    }
+    tried = list(judge(windows.slide(list(checkpoints.values()), size)))
+    chosen = {language: windows.best(tried, language) for language in tuned}
     steps = sorted({step for window in chosen.values() for step in window.steps})
     singles = list(judge([[checkpoints[step]] for step in steps]))
     choices = []

@@ -24,6 +24,9 @@ def command(
     docs: Annotated[
         Path | None, typer.Option(help="Each line's document, original language, domain.")
     ] = None,
+    pair: Annotated[
+        str | None, typer.Option(help="Such as en-zh. BLEU needs it for Chinese, Japanese and Korean.")
+    ] = None,
     translationese: Annotated[
         bool, typer.Option("--translationese", help="Also the best window for each original language.")
     ] = False,
@@ -39,8 +42,10 @@ def command(
         raise UserError(
             "name the checkpoints, or give --run with either --last N or --best N or --best-window"
         )
-    if not sliding and (src or ref or docs or translationese or ctranslate2):
-        raise UserError("--src, --ref, --docs, --translationese and --ctranslate2 go with --best-window")
+    if not sliding and (src or ref or docs or pair or translationese or ctranslate2):
+        raise UserError(
+            "--src, --ref, --docs, --pair, --translationese and --ctranslate2 go with --best-window"
+        )
     if (src or docs) and not ref:
         raise UserError("--src and --docs need --ref")
 
@@ -55,10 +60,15 @@ def command(
         from onmt_npmi.backtranslation.judging import Judge
         from onmt_npmi.backtranslation.recipe import DEFAULT_WINDOW
         from onmt_npmi.backtranslation.search import own_validation_set, search_run
+        from onmt_npmi.evaluation.settings import EvaluationSettings
         from onmt_npmi.experiments.systems import HeldOut
 
         valid = HeldOut(src=src, ref=ref, docs=docs, encoding=encoding) if ref else own_validation_set(found)
-        judge = Judge(valid=valid, engine="ctranslate2" if ctranslate2 else "pytorch")
+        judge = Judge(
+            valid=valid,
+            engine="ctranslate2" if ctranslate2 else "pytorch",
+            evaluation=EvaluationSettings(pair=pair),
+        )
         table, choices = search_run(
             found, window or DEFAULT_WINDOW, judge, out, translationese=translationese
         )
