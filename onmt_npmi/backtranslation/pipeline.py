@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.backtranslation import configs, synthesis, windows
-from onmt_npmi.backtranslation.judging import Judge
+from onmt_npmi.backtranslation.judging import Judge, original_languages
 from onmt_npmi.backtranslation.recipe import Filter, Recipe, Rung
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
@@ -20,7 +20,7 @@ from onmt_npmi.experiments.results import with_default_metrics
 from onmt_npmi.experiments.schema import folder_names, read_settings
 from onmt_npmi.experiments.steps import Step
 from onmt_npmi.experiments.systems import AVERAGE, HeldOut
-from onmt_npmi.experiments.training import Config, change_config, read_config, training_step, whole_number
+from onmt_npmi.experiments.training import Config, change_config, read_config, training_step
 
 _WINDOWS_IN_PART, _MAX_PARTS = 5, 16  # the parts of one search can run at once
 _EVERY_CHECKPOINT = {"keep_checkpoint": -1, "keep_best": None}
@@ -35,8 +35,7 @@ class Model:
     rules: Filter | None  # None in round 0
 
     def search(self, size: int) -> list[Path]:
-        interval = max(1, whole_number(self.config, "save_checkpoint_steps", 5000))
-        parts = whole_number(self.config, "train_steps", 100_000) // interval // _WINDOWS_IN_PART
+        parts = (configs.count_checkpoints(self.config) or 0) // _WINDOWS_IN_PART
         return [self.folder / f"window-{size}" / f"part-{n}" for n in range(min(max(parts, 1), _MAX_PARTS))]
 
     def best(self, size: int) -> Path:
@@ -82,9 +81,11 @@ class Pipeline:
         segments = {split: held_out.read() for split, held_out in self.sets.items()}
         if any(rung.translationese for rung in self.recipe.ladder().values()):
             windows.require_original_languages(self.sets["valid"])
-            if self.recipe.test and not any(segment.original_language for segment in segments["test"]):
+            tuned = original_languages(segments["valid"])
+            if self.recipe.test and not any(each.original_language in tuned for each in segments["test"]):
                 raise UserError(
-                    f"{self.recipe.test.ref[0]}: translationese tuning needs its original languages"
+                    f"{self.recipe.test.ref[0]}: translationese tuning needs its original languages, "
+                    f"named as in the validation set ({', '.join(tuned)})"
                 )
 
     def _add(self, folder: Path, action: Callable[..., None], **arguments: Any) -> Path:
@@ -136,13 +137,12 @@ class Pipeline:
         return model
 
     def _config(self, number: int, forward: bool, settings: Config) -> Config:
-        config = (
-            self.config
-            if forward
-            else change_config(configs.reverse(self.config), self.recipe.reverse_settings)
+        config = self.config if forward else configs.reverse(self.config)
+        config = change_config(
+            config, settings if forward else self.recipe.reverse_settings, _EVERY_CHECKPOINT
         )
-        config = change_config({"bt_regime": "block"} | config, settings, _EVERY_CHECKPOINT)
-        return config if number else configs.authentic_only(config)
+        configs.check_corpora(config)
+        return configs.with_blocks(config, self.recipe.window) if number else configs.authentic_only(config)
 
     def _round_folder(self, number: int, forward: bool) -> Path:
         return self.recipe.out / f"round-{number}" / self.direction(forward)
@@ -165,6 +165,11 @@ class Pipeline:
         return parts
 
     def _average(self, model: Model, size: int) -> Path:
+        if (count := configs.count_checkpoints(model.config)) and count < size:
+            raise UserError(
+                f"a window takes {size} checkpoints, but train_steps and save_checkpoint_steps give {count}; "
+                "lower save_checkpoint_steps or the window"
+            )
         parts = self._search(model, size)
         return (
             self._add(model.best(size), windows.keep_best, run=model.folder / "train", parts=parts) / AVERAGE
@@ -215,12 +220,15 @@ class Pipeline:
         """Of the text in the language that this direction translates into."""
         text, count = self.recipe.monolingual, self.recipe.generation.shards
         language = self.direction(forward).split("-")[1]
+        held_out = [HeldOut.validation_of(self.config), *self.sets.values()]
+        if "data" in self.recipe.reverse_settings:  # its own validation set then chooses the reverse averages
+            held_out.append(HeldOut.validation_of(self._config(0, False, {})))
         folder = self.monolingual[language] = self._add(
             self.recipe.out / "monolingual" / language,
             synthesis.split,
             texts=text.target if forward else text.source,
             encoding=text.encoding,
-            held_out=[HeldOut.validation_of(self.config), *self.sets.values()],
+            held_out=held_out,
             shards=count,
         )
         return [folder / f"{synthesis.shard_name(number)}.txt" for number in range(count)]

@@ -95,6 +95,8 @@ class Recipe:
             raise UserError(f"synthetic_weight must be above 0, not {self.synthetic_weight}")
         if not self.monolingual.target or (self.rounds > 1 and not self.monolingual.source):
             raise UserError("monolingual needs `target` text and, for more than one round, `source` text")
+        if self.generation.quantization and self.engine != "ctranslate2":
+            raise UserError("generation: quantization needs `engine: ctranslate2`")
         folder_names(self.rungs)
         for name, rung in self.rungs.items():
             _require(f"rungs ('{name}'): round", rung.round, 0, self.rounds)

@@ -24,7 +24,7 @@ def write_report(results: Results, path: Path) -> str:
 
 
 def _model_table(results: Results) -> Table:
-    lines = [["system", "checkpoints", "blocks", "greedy valid BLEU", "model"]]
+    lines = [["system", "checkpoints", "blocks", "greedy valid BLEU", "model, in the output folder"]]
     for entry in (*results["rows"], *results["reverse_models"]):
         for choice in entry["chosen"]:
             language = choice["original_language"]
@@ -56,10 +56,11 @@ def _plot(results: Results, path: Path) -> None:
             curves = [curve for curve in results["curves"] if curve["round"] == number]
             for index, curve in enumerate(curves):
                 _draw(curve, above, below, f"C{index % 10}", results["window"])
-            blocks = next((curve["single"] for curve in curves if any(curve["single"]["block"])), None)
-            for axes in (above, below) if blocks else ():
-                _shade(axes, blocks)
-            above.set(title=f"round {number}" + (" (authentic blocks are shaded)" if blocks else ""))
+            shaded = next((curve for curve in curves if any(curve["single"]["block"])), None)
+            if shaded:  # rungs can differ in their blocks, so the legend says whose these are
+                _shade(above, shaded["single"], f"{shaded['name']}: authentic blocks")
+                _shade(below, shaded["single"], None)
+            above.set(title=f"round {number}")
             above.legend(loc="lower right", fontsize="small", frameon=True)
             below.set(xlabel="step")
         grid[0, 0].set(ylabel="validation BLEU (greedy)")
@@ -70,10 +71,9 @@ def _plot(results: Results, path: Path) -> None:
 
 def _draw(curve: dict[str, Any], above: Axes, below: Axes, colour: str, window: int) -> None:
     single, averaged = curve["single"], curve["averaged"]
-    above.plot(
-        single["step"], single["bleu"], ".-", color=colour, linewidth=0.7, markersize=3, label=curve["name"]
-    )
-    label = f"{curve['name']}, average of {window}"
+    label = f"{curve['name']}: single checkpoints"
+    above.plot(single["step"], single["bleu"], ".-", color=colour, linewidth=0.7, markersize=3, label=label)
+    label = f"{curve['name']}: averages of {window}"
     above.plot(averaged["step"], averaged["bleu"], color=colour, linewidth=2, label=label)
     if averaged["novel"]:
         below.plot(
@@ -81,7 +81,8 @@ def _draw(curve: dict[str, Any], above: Axes, below: Axes, colour: str, window: 
         )
 
 
-def _shade(axes: Axes, single: Any) -> None:
+def _shade(axes: Axes, single: Any, label: str | None) -> None:
     for start, end, block in zip([0, *single["step"]], single["step"], single["block"], strict=False):
         if block == "authentic":
-            axes.axvspan(start, end, color="#f0e6cc", linewidth=0, zorder=0)
+            axes.axvspan(start, end, color="#f0e6cc", linewidth=0, zorder=0, label=label)
+            label = None

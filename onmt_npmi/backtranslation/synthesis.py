@@ -1,5 +1,6 @@
 """The steps from monolingual text to a synthetic corpus. Each streams, so its memory is flat."""
 
+import html
 import math
 import unicodedata
 from collections import Counter
@@ -148,8 +149,8 @@ def _quotas(histogram: Counter[float], rules: Filter) -> Counter[float]:
 
 
 def _bare(line: str) -> str:
-    """What two copies of a sentence share, whatever their case, spacing and punctuation."""
-    folded = unicodedata.normalize("NFKC", line).casefold()
+    """What two copies of a sentence share, whatever their case, spacing, punctuation and Moses' escapes."""
+    folded = unicodedata.normalize("NFKC", html.unescape(line)).casefold()
     return "".join(character for character in folded if unicodedata.category(character)[0] in "LMN") or folded
 
 

@@ -35,7 +35,7 @@ def toy_corpus(tmp_path_factory):
         for name, stem in (("train", ""), ("valid", "valid."))
     }
     steps = {"train_steps": 160, "save_checkpoint_steps": 40, "warmup_steps": 40}
-    toy.training_arguments(folder, data=data, tgt_subword_model=str(folder / "spm.model"), **steps)
+    toy.training_arguments(folder, data=data, **steps)
     return folder
 
 

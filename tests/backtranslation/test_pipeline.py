@@ -142,6 +142,50 @@ def test_the_reverse_config_swaps_the_sides():
     assert configs.reverse(config | {"share_vocab": True})["src_vocab"] == "a"
 
 
+def test_the_reverse_config_keeps_nothing_that_needs_a_forward_model():
+    config = {"train_from": "x", "update_vocab": True, "lm_from": ["y"], "lm_frozen": True}
+    reversed_config = configs.reverse(config | {"pre_word_vecs_enc": "de.pt", "data": {}})
+    assert reversed_config == {"pre_word_vecs_dec": "de.pt", "data": {}}
+
+
+def test_the_user_s_own_synthetic_corpus_joins_the_later_forward_models_alone(toy_corpus, tmp_path):
+    data = yaml.safe_load((toy_corpus / "config.yaml").read_text())["data"]
+    data = {"made": data["train"] | {"synthetic": True, "src_prefix": "made"}, **data}
+    steps = Pipeline(write_recipe(toy_corpus, tmp_path, settings={"data": data})).steps()
+    corpora = {
+        str(step.folder.parents[1].relative_to(tmp_path / "out")): step.arguments["config"]["data"]
+        for step in steps
+        if step.ranks
+    }
+    assert [name for name in corpora if "made" in corpora[name]] == ["round-1/en-de", "round-2/en-de"]
+    assert "src_prefix" not in corpora["round-1/en-de"]["back-translated"]
+
+
+def test_the_reverse_models_own_validation_set_is_held_out_too(toy_corpus, tmp_path):
+    data = {
+        name: {"path_src": str(toy_corpus / f"{stem}de"), "path_tgt": str(toy_corpus / f"{stem}en")}
+        for name, stem in (("train", ""), ("valid", "mono."))
+    }
+    step = next(Pipeline(write_recipe(toy_corpus, tmp_path, reverse_settings={"data": data})).steps())
+    with pytest.raises(UserError, match="no line is left"):
+        step.action(tmp_path, **step.arguments)
+
+
+@pytest.mark.parametrize(
+    ("config", "lengths"),
+    [
+        ({"train_steps": 48000, "save_checkpoint_steps": 500}, [4000, 4000]),
+        ({"train_steps": 2500, "save_checkpoint_steps": 250}, [1250, 1250]),
+        ({"train_steps": 0}, [40000, 40000]),
+        ({"bt_block_steps": [3, 4]}, [3, 4]),
+        ({"bt_block_passes": [0.5, 1]}, None),
+        ({"bt_regime": "mix"}, None),
+    ],
+)
+def test_by_default_a_block_spans_a_window_and_leaves_room_for_the_other(config, lengths):
+    assert configs.with_blocks(config, 8).get("bt_block_steps") == lengths
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -153,6 +197,17 @@ def test_the_reverse_config_swaps_the_sides():
         ({"generation": {"shards": 10**9}}, "shards must be"),
         ({"translationese": True}, "several original languages"),
         ({"settings": {"train_steps": "many"}}, "train_steps must be a whole number"),
+        ({"window": 5}, "takes 5 checkpoints, but .* give 4"),
+        ({"settings": {"save_checkpoint_steps": 0}}, "takes 2 checkpoints, but .* give 1"),
+        ({"settings": {"bt_block_steps": [160, 160]}}, "no authentic pair"),
+        ({"settings": {"bt_block_steps": 40}}, "two numbers above 0"),
+        ({"settings": {"bt_block_passes": [1, 0]}}, "two numbers above 0"),
+        ({"settings": {"bt_block_step": [40, 40]}}, "did you mean 'bt_block_steps'"),
+        ({"settings": {"bt_regime": "blocks"}}, "mix or block"),
+        ({"rungs": {"a": {"settings": {"bt_block_passes": [1, 1]}}}}, "not both"),
+        ({"rungs": {"a": {"settings": {"data": None}}}}, "must name every corpus"),
+        ({"reverse_settings": {"data": {"train": {"weight": 2}}}}, "must name every corpus"),
+        ({"engine": "pytorch", "generation": {"quantization": "int8"}}, "quantization needs"),
     ],
 )
 def test_a_faulty_recipe_is_refused(toy_corpus, tmp_path, changes, message):

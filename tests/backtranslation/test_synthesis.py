@@ -29,11 +29,11 @@ def split(folder, content, shards):
 
 
 def test_validation_and_test_lines_go_however_they_are_written(tmp_path):
-    leaks = ["A dog runs.", "a  dog runs .", "Ein Hund la\u0308uft.", "..."]
+    leaks = ["A dog runs.", "a  dog runs .", "&quot; a dog runs &quot;", "Ein Hund la\u0308uft.", "..."]
     kept = ["A dog runs home.", "one\u2028line", "!!!", "का"]
     content = "\r\n".join([*leaks, " ", "x" * 100_001, *kept]).encode("utf-8-sig")
     assert split(tmp_path, content, 1) == [kept]
-    assert counts(tmp_path) == {"blank": 1, "too long": 1, "held out": 4, "kept": 4}
+    assert counts(tmp_path) == {"blank": 1, "too long": 1, "held out": 5, "kept": 4}
 
 
 def test_text_with_nothing_left_is_refused(tmp_path):
@@ -89,7 +89,7 @@ def test_the_filter_counts_each_reason(tmp_path, rules, kept, dropped):
 
 @pytest.fixture
 def model(rounds):
-    return rounds / "round-0/en-de/main/window-2/best/model.pt"
+    return rounds / "round-1/en-de/main/window-2/best/model.pt"
 
 
 def generated(folder, model, learnt, **decoding):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.systems import HeldOut, write_lines
+from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.text.lines import read_lines
 from tests.backtranslation.conftest import write_recipe
 from tests.inference import toy
@@ -95,6 +97,46 @@ def test_the_command_agrees_with_the_pipeline_on_the_run_s_own_validation_set(ru
 def test_the_command_refuses(run, tmp_path, arguments, message):
     with pytest.raises(UserError, match=message):
         toy.run_command("average", "--out", tmp_path / "best.pt", "--run", run.prefix, *arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("dev", "dev.en: is a folder or one of the inputs"),
+        ("best_step_1.pt", "named like a training checkpoint"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_search(run, halves, tmp_path, monkeypatch, out, message):
+    monkeypatch.delattr(Judge, "__call__")
+    files = ["--src", shutil.copy(halves["src"], tmp_path / "dev.en"), "--ref", halves["ref"]]
+    search = ["--run", run.prefix, "--window", 2, "--translationese", "--docs", halves["docs"]]
+    with pytest.raises(UserError, match=message):
+        toy.run_command("average", "--out", tmp_path / out, *search, *files)
+
+
+def test_the_pair_chooses_bleu_s_tokenizer(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "一只狗在草地上跑")
+    write_lines(tmp_path / "en", ["the dog"])
+    write_lines(tmp_path / "zh", ["一只狗在草地上睡"])
+    search = ["average", "--out", tmp_path / "best.pt", "--run", run.prefix, "--window", 4]
+    search += ["--src", tmp_path / "en", "--ref", tmp_path / "zh"]
+    assert "BLEU 0.00" in toy.run_command(*search)
+    assert "BLEU 84.09" in toy.run_command(*search, "--pair", "en-zh")  # (7/8 * 6/7 * 5/6 * 4/5) ** 0.25
+
+
+def test_a_validation_file_that_moved_is_explained(run, tmp_path):
+    checkpoint = load_checkpoint(run.last(1)[0])
+    checkpoint["opt"].data["valid"]["path_tgt"] = "gone/valid.de"
+    toy.saved(checkpoint, tmp_path / "model_step_1.pt")
+    with pytest.raises(UserError, match=r"gone/valid\.de: .* give --src and --ref"):
+        toy.run_command("average", "--out", tmp_path / "best.pt", "--run", tmp_path, "--window", 1)
+
+
+def test_a_test_set_that_names_its_languages_otherwise_is_refused(toy_corpus, halves, tmp_path):
+    write_lines(tmp_path / "docs", [f"doc{row}\t{('eng', 'deu')[row % 2]}\tnews" for row in range(40)])
+    sets = {"valid": halves, "test": halves | {"docs": str(tmp_path / "docs")}}
+    with pytest.raises(UserError, match=r"as in the validation set \(de, en\)"):
+        Pipeline(write_recipe(toy_corpus, tmp_path, translationese=True, **sets))
 
 
 def test_newstest2014_splits_into_its_two_original_languages(public_data):
