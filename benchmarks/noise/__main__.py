@@ -26,7 +26,6 @@ def main(
     jobs: Annotated[int, Option(help="Trials at a time.")] = 1,
     steps: Annotated[int | None, Option(help="By default, the recipe's.")] = None,
     noise_seed: int = 1,
-    beam_size: int = 5,
     split: Annotated[list[str] | None, Option(help="valid or test; by default both.")] = None,
     flags: Annotated[str, Option(help="More flags for onmt_train, such as '-cuda_graphs'.")] = "",
 ) -> None:
@@ -36,11 +35,14 @@ def main(
         work=work.absolute(),
         noise_seed=noise_seed,
         steps=steps,
-        beam_size=beam_size,
         splits=tuple(split or ("valid", "test")),
         flags=tuple(shlex.split(flags)),
     )
-    results = json.loads(out.read_text(encoding="utf-8"))["trials"] if out.exists() else {}
+    record = {"version": 1, "setting": setting.describe(), "trials": {}}
+    earlier = json.loads(out.read_text(encoding="utf-8")) if out.exists() else record
+    if earlier["setting"] != record["setting"]:
+        raise typer.BadParameter(f"{out} holds trials with {earlier['setting']}; name another --out")
+    results = earlier["trials"]
     to_do = [Trial(*name.split(",")) for name in trials or PUBLISHED if name not in results]
     corpora = {
         setting.corpus(trial): partial(
@@ -59,7 +61,7 @@ def main(
             failures += error is not None
             if error is None:
                 results[str(trial)] = future.result()
-                write_json(out, {"version": 1, "trials": dict(sorted(results.items()))})
+                write_json(out, record | {"trials": dict(sorted(results.items()))})
     typer.echo(render(list(results.values())))
     raise typer.Exit(failures > 0)
 

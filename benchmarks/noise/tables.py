@@ -11,9 +11,8 @@ _SCORES = ("quality", "npmi", "cbmi", "mean_logprob")
 
 
 def render(results: Sequence[Result]) -> str:
-    sections = [
-        _bleu(results, split) for split in ("valid", "test") if any(split in each for each in results)
-    ]
+    searches = dict.fromkeys(search for result in results for search in result["bleu"])
+    sections = [_bleu(results, search) for search in searches]
     sections += [
         _detection(result, pairs)
         for result in results
@@ -23,18 +22,17 @@ def render(results: Sequence[Result]) -> str:
     return "\n\n".join(sections)
 
 
-def _bleu(results: Sequence[Result], split: str) -> str:
+def _bleu(results: Sequence[Result], search: str) -> str:
     scores = defaultdict(list)
     for result in sorted(results, key=lambda each: (each["pair"], each["mixture"], each["seed"])):
-        if split in result:
-            scores[result["pair"], result["mixture"], result["objective"]].append(result[split]["bleu"])
+        scores[result["pair"], result["mixture"], result["objective"]].append(result["bleu"][search])
     rows = []
     for (pair, mixture, objective), seeds in scores.items():
         floor, ceiling = (scores.get((pair, mixture, name)) for name in ("ce", "oracle"))
         gap = mean(ceiling) - mean(floor) if floor and ceiling else 0
         recovered = f"{(mean(seeds) - mean(floor)) / gap:.0%}" if gap > 0 else ""
         rows.append([pair, mixture, objective, f"{mean(seeds):.2f}", ", ".join(map(str, seeds)), recovered])
-    return _table(f"BLEU on {split}", ["Pair", "Noise", "Objective", "Mean", "Seeds", "Recovered"], rows)
+    return _table(f"BLEU on {search}", ["Pair", "Noise", "Objective", "Mean", "Seeds", "Recovered"], rows)
 
 
 def _detection(result: Result, pairs: str) -> str:

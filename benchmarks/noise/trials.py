@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,10 @@ from onmt_npmi.scoring.scorer import PairScorer, Scoring
 from onmt_npmi.text.lines import read_lines
 
 _ORACLE = f"{Path(__file__).with_name('oracle.py')}:Oracle"
+_BEAM_SIZES = (
+    1,
+    5,
+)  # a beam finds the short and copied outputs that noise has made likely; greedy search may not
 
 PUBLISHED = [
     *(f"de-en,noisy,{objective},1" for objective in ("robust", "ce", "oracle", "truncation", "npmi")),
@@ -53,9 +58,17 @@ class Setting:
     work: Path
     noise_seed: int
     steps: int | None
-    beam_size: int
     splits: tuple[str, ...]  # to translate
     flags: tuple[str, ...]  # of onmt_train
+
+    def describe(self) -> dict[str, Any]:
+        """What all trials in one file of results have in common."""
+        return {
+            "noise_seed": self.noise_seed,
+            "steps": self.steps,
+            "splits": [*self.splits],
+            "flags": [*self.flags],
+        }
 
     def corpus(self, trial: Trial) -> Path:
         return self.work / f"{trial.pair}-{trial.mixture}-{self.noise_seed}-{self.steps or 'recipe'}"
@@ -80,20 +93,20 @@ def measure(trial: Trial, setting: Setting) -> dict[str, Any]:
 
     steps, checkpoint = run.checkpoints().popitem()
     hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
-    result = {**trial._asdict(), "steps": steps, "hardware": hardware, "flags": setting.flags}
-    result |= {"noise_seed": setting.noise_seed, "beam_size": setting.beam_size}
+    result = {**trial._asdict(), "steps": steps, "hardware": hardware, "bleu": {}, "length_ratio": {}}
     if len(find_objective(objective).language_models) == 2 and trial.seed == "1":
         scorer = PairScorer.load(checkpoint, scoring=Scoring(batch_tokens=32768))
         result["training_pairs"] = _detection(scorer, training_pairs(corpus))
         result["unseen_pairs"] = _detection(
             scorer, unseen_pairs(setting.store, trial.pair, setting.noise_seed)
         )
-    # A search waits for the device at every token, which is slow on a GPU that many runs share.
-    translator = Translator.load(checkpoint, Decoding(beam_size=setting.beam_size), device="cpu")
-    for split in setting.splits:
+    for split, beam_size in product(setting.splits, _BEAM_SIZES):
+        # A search waits for the device at every token, which is slow on a GPU that many runs share.
+        translator = Translator.load(checkpoint, Decoding(beam_size=beam_size), device="cpu")
         outputs = list(translator.translate(read_lines(corpus / f"{split}.src")))
         bleu = sacrebleu.corpus_bleu(outputs, [list(read_lines(corpus / f"{split}.tgt"))])
-        result[split] = {"bleu": round(bleu.score, 2), "length_ratio": round(bleu.ratio, 3)}
+        result["bleu"][f"{split}, beam {beam_size}"] = round(bleu.score, 2)
+        result["length_ratio"][f"{split}, beam {beam_size}"] = round(bleu.ratio, 3)
     return result
 
 

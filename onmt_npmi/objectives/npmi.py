@@ -28,5 +28,5 @@ class Npmi(Objective):
             backend=self.settings.backend,
         )
         if self.quality:
-            self.quality.observe(batch, scores.sentence_npmi)
+            self.quality.observe(batch)
         return Weighting(weights=scores.weights, sentence_npmi=scores.sentence_npmi, guarded=scores.guarded)

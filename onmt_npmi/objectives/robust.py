@@ -1,8 +1,9 @@
 """Training on a noisy corpus: pairs that look wrong lose their weight, and no pair gains any."""
 
+from torch import Tensor
+
 from onmt_npmi.objectives.base import Objective, ScoredBatch, Settings, Weighting
 from onmt_npmi.objectives.quality import Quality
-from onmt_npmi.objectives.quality.judge import sentence_npmi
 
 
 class Robust(Objective):
@@ -13,6 +14,12 @@ class Robust(Objective):
         self.quality = Quality(settings.source_tokens, settings.target_tokens)
 
     def forward(self, batch: ScoredBatch) -> Weighting:
-        npmi = sentence_npmi(batch)
-        quality = self.quality.observe(batch, npmi)
-        return Weighting(weights=quality[:, None] * batch.target_mask, sentence_npmi=npmi)
+        weights = self.quality.observe(batch)[:, None] * batch.target_mask
+        return Weighting(weights=weights, sentence_npmi=_sentence_npmi(batch))
+
+
+def _sentence_npmi(batch: ScoredBatch) -> Tensor:
+    """[B] for the reports; 0 for a padding row."""
+    tm = batch.tm.detach().sum(1)
+    joint_surprisal = -(tm + batch.source_lm.sum(1))
+    return ((tm - batch.target_lm.sum(1)) / joint_surprisal.clamp(min=1e-6)).clamp(max=1)

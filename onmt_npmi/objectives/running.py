@@ -38,3 +38,8 @@ class RunningQuantiles(torch.nn.Module):
         cumulative = self.counts.cumsum(1)
         beyond = (cumulative - share * cumulative[:, -1:]) / self.counts.clamp(min=1e-20)
         return self.low + self.bin_width * (1 - beyond.clamp(0, 1)).sum(1)
+
+    def share_below(self, value: float) -> Tensor:
+        """[F], to the nearest bin."""
+        edges = self.low[:, None] + self.bin_width[:, None] * torch.arange(BINS, device=self.low.device)
+        return (self.counts * (edges < value)).sum(1) / self.counts.sum(1).clamp(min=1e-20)

@@ -55,6 +55,24 @@ def test_a_model_that_is_not_yet_ahead_of_its_language_model_keeps_its_pairs(ski
     assert mean_weights(Robust(world.settings()), guessing)["clean"] > 0.9
 
 
+def test_misaligned_pairs_fail_while_npmi_is_still_low():
+    world = World()
+    found = mean_weights(
+        Robust(world.settings()), world.batches(world.pairs(6000, {"misaligned": 0.25}), skill=0.7)
+    )
+    assert found["clean"] > 0.9
+    assert found["misaligned"] < 0.1
+
+
+def test_one_word_that_the_model_never_learned_does_not_cost_a_pair_its_weight():
+    world = World()
+    objective = Robust(world.settings())
+    mean_weights(objective, world.batches(world.pairs(4000)))
+    batch = world.batch(world.pairs(100))
+    batch.tm[:, 3] -= 60
+    assert objective(batch).weights[:, 0].mean() > 0.95
+
+
 def test_the_gate_follows_npmi_down_when_new_language_models_catch_up():
     world = World()
     objective = Robust(world.settings())

@@ -33,7 +33,7 @@ def test_the_oracle_weighs_clean_lines_alone(tmp_path):
 def test_the_table_gives_the_share_of_the_gap_that_is_recovered():
     runs = [("ce", 1, 29.0), ("ce", 2, 31.0), ("oracle", 1, 34.0), ("robust", 1, 33.0)]
     results = [
-        {"pair": "de-en", "mixture": "noisy", "objective": objective, "seed": seed, "test": {"bleu": bleu}}
+        {"pair": "de-en", "mixture": "noisy", "objective": objective, "seed": seed, "bleu": {"test": bleu}}
         for objective, seed, bleu in runs
     ]
     assert "| robust | 33.00 | 33.0 | 75% |" in render(results)

@@ -52,8 +52,11 @@ class World:
         return [(self.batch(group, **keywords), [pair.kind for pair in group]) for group in groups]
 
     def batch(self, pairs, *, spare_rows=0, spare_columns=0, skill=3.0):
-        """The translation model is `skill` nats a token ahead on a word that is translated or copied."""
-        sources, targets, gains = [], [], []
+        """The translation model is `skill` nats a token ahead on a word that is translated or copied.
+
+        Both models expect the end once the target has as many words as the source.
+        """
+        sources, targets, gains, surprisals = [], [], [], []
         for source, target, *_ in pairs:
             words = source.split()
             expected = {*words, *map(self.translation.get, words)}
@@ -61,6 +64,7 @@ class World:
             sources.append([i for word in words for i in self._encode(word, 0)] + [EOS])
             targets.append([i for i, _ in pieces] + [EOS])
             gains.append([skill * (1 if word in expected else -0.4) for _, word in pieces] + [0.0])
+            surprisals.append([4.0] * len(pieces) + [0.2 if len(target.split()) >= len(words) else 4.0])
 
         def padded(rows, filler):
             width = max(map(len, rows)) + spare_columns
@@ -72,8 +76,8 @@ class World:
             target=target,
             source_mask=source != PAD,
             target_mask=target != PAD,
-            tm=padded(gains, 0.0) - 4.0 * (target != PAD),
-            target_lm=-4.0 * (target != PAD),
+            tm=padded(gains, 0.0) - padded(surprisals, 0.0),
+            target_lm=-padded(surprisals, 0.0),
             source_lm=-4.0 * (source != PAD),
             line=torch.arange(1, len(source) + 1) * (source[:, 0] != PAD),
             step=torch.tensor(1),

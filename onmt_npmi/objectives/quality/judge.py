@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from onmt_npmi.objectives.base import ScoredBatch
+from onmt_npmi.objectives.quality.alignment import Alignment, Dependence, measure_dependence
 from onmt_npmi.objectives.quality.norms import NpmiNorm, SurfaceNorm
 from onmt_npmi.objectives.quality.surface import Surface
 
@@ -20,8 +21,8 @@ REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "ad
 VERSION = 1  # of the statistics in a checkpoint
 
 LIMIT = 3.0  # the norm at which the quality is a half
-STEEPNESS = 3.0
-_UNEXPLAINED_NATS = 10.0
+STEEPNESS = 4.0
+_ODD_END_NATS = 4.0
 
 SETTLING_BATCHES = 50  # batches are sorted by length, so a few of them say little about the corpus
 _PLAIN = 0.65  # the largest deviation in language of a plain sentence
@@ -43,6 +44,7 @@ class Quality(torch.nn.Module):
         self.surface = Surface(source_tokens, target_tokens)
         self.surface_norm = SurfaceNorm()
         self.npmi_norm = NpmiNorm()
+        self.alignment = Alignment()
         self.register_buffer("version", torch.tensor(VERSION))
         self.register_buffer("batches", torch.tensor(0))
 
@@ -57,52 +59,44 @@ class Quality(torch.nn.Module):
     def judge(self, batch: ScoredBatch) -> Judgement:
         """Each row's result depends on that row and on the statistics alone."""
         surface = self.surface_norm.standardise(self.surface.measure(batch))
-        deviations = self._deviations(batch, surface, sentence_npmi(batch))
+        deviations = self._deviations(surface, measure_dependence(batch))
         quality = _quality(deviations)
         return Judgement(quality, (deviations.clamp(max=LIMIT).argmax(1) + 1) * (quality < 0.5))
 
-    def observe(self, batch: ScoredBatch, npmi: Tensor) -> Tensor:
+    def observe(self, batch: ScoredBatch) -> Tensor:
         """The quality [B] of a training batch, 1 until the statistics settle; they learn from it."""
-        measures = self.surface.measure(batch)
+        measures, dependence = self.surface.measure(batch), measure_dependence(batch)
         surface = self.surface_norm.standardise(measures)
-        deviations = self._deviations(batch, surface, npmi)
+        deviations = self._deviations(surface, dependence)
         quality = _quality(deviations).where(self.batches >= SETTLING_BATCHES, 1.0)
 
         self.batches += 1
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
-        good = batch.target_mask[:, 0] & ((quality >= 0.5) | unfiltered)
+        real = batch.target_mask[:, 0]
+        good = real & ((quality >= 0.5) | unfiltered)
         retained = 1 - 4 / self.batches.clamp(100, 8000)  # memory grows with the run, whatever its length
         self.surface_norm.learn(measures, good, retained)
         self.surface.count(measures, surface[:, 1:3] < _PLAIN, retained)
-        # Copies have the highest NPMI of all, and never set its norm. It moves fast, as the models learn.
-        counted = good & (deviations[:, 0] < LIMIT) & (self.npmi_norm.is_plausible(npmi) | unfiltered)
-        self.npmi_norm.learn(npmi, counted, retained**4)
+        # Copies depend on their source most of all, and never set these norms. They move fast, as the models learn.
+        translated = real & (deviations[:, 0] < LIMIT)
+        self.alignment.learn(dependence.evidence, translated, retained**4)
+        counted = good & translated & (self.npmi_norm.is_plausible(dependence.npmi) | unfiltered)
+        self.npmi_norm.learn(dependence.npmi, counted, retained**4)
         return quality
 
-    def _deviations(self, batch: ScoredBatch, surface: Tensor, npmi: Tensor) -> Tensor:
+    def _deviations(self, surface: Tensor, dependence: Dependence) -> Tensor:
         """[B, 6], in the order of REASONS[1:], from the standardised surface measures."""
-        words, length = surface.split([3, 1], dim=1)
-        # A side is in its language or it is not, so the first deviation is no evidence. LIMIT stays LIMIT.
-        words = (words - 1) * (LIMIT / (LIMIT - 1))
-        # A long target counts up to double if it has an end that the source does not explain.
-        # A model that is behind on the typical pair explains nothing, and has no say.
-        unexplained = (_unexplained_end(batch) / _UNEXPLAINED_NATS).clamp(0, 1) * (self.npmi_norm.centre > 0)
-        addition = length * (1 + unexplained)
-        return torch.cat([words, self.npmi_norm.shortfall(npmi)[:, None], addition, -length], 1).relu()
+        words, length = _beyond_the_first(surface[:, :3]), surface[:, 3]
+        unrelated = 2 * LIMIT * (1 - self.alignment.probability(dependence.evidence))
+        misaligned = torch.maximum(unrelated, _beyond_the_first(self.npmi_norm.shortfall(dependence.npmi)))
+        # Translators expand and condense, so a length counts for more where the models see a fault too.
+        length = length * (0.8 + 0.7 * (dependence.odd_end / _ODD_END_NATS).clamp(0, 1))
+        return torch.cat([words, torch.stack([misaligned, length, -length], 1)], 1).relu()
 
 
-def sentence_npmi(batch: ScoredBatch) -> Tensor:
-    """[B], 0 for a padding row."""
-    tm = batch.tm.detach().sum(1)
-    joint_surprisal = -(tm + batch.source_lm.sum(1))
-    return ((tm - batch.target_lm.sum(1)) / joint_surprisal.clamp(min=1e-6)).clamp(max=1)
-
-
-def _unexplained_end(batch: ScoredBatch) -> Tensor:
-    """[B, 1] how far the translation model falls behind the language model on its worst prefix or suffix."""
-    lead = (batch.tm.detach() - batch.target_lm).cumsum(1)
-    least, most = lead.aminmax(dim=1, keepdim=True)
-    return torch.maximum(-least, most - lead[:, -1:])
+def _beyond_the_first(deviation: Tensor) -> Tensor:
+    """An odd topic or a hard sentence is no fault, so the first deviation is no evidence. LIMIT stays."""
+    return (deviation - 1) * (LIMIT / (LIMIT - 1))
 
 
 def _quality(deviations: Tensor) -> Tensor:

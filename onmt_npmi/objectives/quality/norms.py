@@ -43,8 +43,8 @@ class SurfaceNorm(torch.nn.Module):
 class NpmiNorm(torch.nn.Module):
     """A normal distribution fitted to the upper tail of sentence NPMI, which misaligned pairs do not reach.
 
-    While the translation model knows nothing, all pairs lie in that one distribution and pass. The
-    misaligned ones fail as they fall out of it, so the check needs no schedule.
+    It finds the pairs that share a topic or a few names with their source, and so are not unrelated.
+    While the translation model knows nothing, all pairs lie in that one distribution and pass.
     """
 
     centre: Tensor  # []
