@@ -13,6 +13,8 @@ rounds: 2
 
 settings:
   objective: ce
+  dropout: [0.2]
+  decay_method: noam  # without the final decay, which would favour the last block
   train_steps: 4800
   save_checkpoint_steps: 100
   bt_block_steps: [800, 800]  # 8 checkpoints each; mix, too, draws half of its pairs from each kind

@@ -7,7 +7,7 @@ config: configs/multi30k.yaml
 out: runs/experiments/multi30k
 test: {src: data/multi30k/test.de, ref: data/multi30k/test.en}
 seeds: [1]
-average: {best: 5}
+average: {best: 3}
 engine: ctranslate2
 decoding: {beam_size: 5, length_penalty: 1.0}
 evaluation: {metrics: [bleu, chrf]}
@@ -16,16 +16,16 @@ variants:
   ce:
     settings: {objective: ce}
   npmi:
-    settings: {objective: npmi, weight_tau: 40}
+    settings: {objective: npmi, weight_tau: 29}
   npmi, sentence level:
-    settings: {objective: npmi, weight_levels: [sentence], weight_tau: 40}
+    settings: {objective: npmi, weight_levels: [sentence], weight_tau: 29}
   npmi, token level:
-    settings: {objective: npmi, weight_levels: [token], weight_tau: 40}
+    settings: {objective: npmi, weight_levels: [token], weight_tau: 29}
   npmi, no smoothing:
     settings: {objective: npmi, weight_schedule: step}
   npmi, shared LM:
-    settings: {objective: npmi, lm_shared: true, weight_tau: 40}
+    settings: {objective: npmi, lm_shared: true, weight_tau: 29}
   cbmi:
     settings: {objective: cbmi}
   cbmi, with smoothing:
-    settings: {objective: cbmi, weight_schedule: exponential, weight_tau: 40}
+    settings: {objective: cbmi, weight_schedule: exponential, weight_tau: 29}

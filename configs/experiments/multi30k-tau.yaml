@@ -5,7 +5,7 @@
 config: configs/multi30k.yaml
 out: runs/experiments/multi30k
 seeds: [1]
-average: {best: 5}
+average: {best: 3}
 engine: ctranslate2
 decoding: {beam_size: 5, length_penalty: 1.0}
 evaluation: {metrics: [bleu, chrf]}
@@ -13,9 +13,9 @@ evaluation: {metrics: [bleu, chrf]}
 variants:
   ce:
     settings: {objective: ce}
-  tau 46:
-    settings: {objective: npmi, weight_tau: 46}  # c ends at 0.25
-  tau 30:
-    settings: {objective: npmi, weight_tau: 30}  # c ends at 0.34
-  tau 15:
-    settings: {objective: npmi, weight_tau: 15}  # c ends at 0.49
+  tau 29:
+    settings: {objective: npmi, weight_tau: 29}  # c ends at 0.26
+  tau 20:
+    settings: {objective: npmi, weight_tau: 20}  # c ends at 0.33
+  tau 10:
+    settings: {objective: npmi, weight_tau: 10}  # c ends at 0.48

@@ -7,7 +7,7 @@ config: configs/multi30k.yaml
 out: runs/experiments/multi30k
 test: {src: data/multi30k/test.de, ref: data/multi30k/test.en}
 seeds: [1, 2, 3]
-average: {best: 5}
+average: {best: 3}
 engine: ctranslate2
 decoding: {beam_size: 5, length_penalty: 1.0}
 evaluation: {metrics: [bleu, chrf]}
@@ -18,4 +18,4 @@ variants:
   cbmi:
     settings: {objective: cbmi}
   npmi:
-    settings: {objective: npmi, weight_tau: 40}
+    settings: {objective: npmi, weight_tau: 29}

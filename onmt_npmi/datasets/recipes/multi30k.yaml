@@ -24,7 +24,7 @@ tgt_seq_length: 128
 objective: npmi
 weight_c0: 0.6
 weight_r: 0.99
-weight_tau: 25
+weight_tau: 29
 weight_cap: 10
 label_smoothing: 0.1
 normalization: tokens
@@ -72,9 +72,9 @@ train_steps: 1600
 seed: 1
 
 report_every: 100
-valid_steps: 200
+valid_steps: 160
 valid_metrics: [BLEU]
 save_model: runs/multi30k/model
-save_checkpoint_steps: 200
+save_checkpoint_steps: 160
 keep_checkpoint: 5
 keep_best: 5
