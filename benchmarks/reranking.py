@@ -26,8 +26,9 @@ def choose(beams: Beams, weight: float) -> list[str]:
     return [rerank(beam, weight).hypothesis.text for beam in beams]
 
 
-def tune(valid: TestSet, beams: Beams) -> float:
-    systems = {str(weight): choose(beams, weight) for weight in WEIGHTS}
+def tune(valid: TestSet, plain: list[str], beams: Beams) -> float:
+    """Weight 0 is the longer search that fills the beam, so a gain over `plain` need not be NPMI's."""
+    systems = {"plain": plain, **{str(weight): choose(beams, weight) for weight in WEIGHTS}}
     scores = evaluate(valid, systems, EvaluationSettings(metrics=["bleu", "chrf"], resamples=1)).scores
     print("| Weight | Validation BLEU | chrF |\n|---|---|---|")
     for name, score in scores.items():
@@ -78,7 +79,8 @@ def main(arguments: list[str] | None = None) -> None:
         Translator.load(args.model, Decoding(beam_size=args.beam_size, n_best=n_best), args.device)
         for n_best in (1, args.beam_size)
     )
-    weight = tune(valid, list(translate_and_score(whole_beam, scorer, valid_sources)))
+    valid_beams = list(translate_and_score(whole_beam, scorer, valid_sources))
+    weight = tune(valid, list(plain.translate(valid_sources)), valid_beams)
     print(f"\nValidation BLEU chooses --rerank {weight}.")
     beams = list(translate_and_score(whole_beam, scorer, test_sources))
     if weight:

@@ -13,18 +13,19 @@ rounds: 2
 
 settings:
   objective: ce
-  dropout: [0.2]
+  dropout: [0.1]
   decay_method: noam  # without the final decay, which would favour the last block
-  train_steps: 4800
-  save_checkpoint_steps: 100
-  bt_block_steps: [800, 800]  # 8 checkpoints each; mix, too, draws half of its pairs from each kind
-  valid_steps: 1600
+  train_steps: 2400
+  save_checkpoint_steps: 60
+  bt_block_steps: [720, 480]  # 12 and 8 checkpoints
+  valid_steps: 1200
   valid_metrics: null  # the window search scores every checkpoint
   bucket_size: 20000
+synthetic_weight: 1.5  # mix draws the two kinds in the same proportion
 window: 8
 
 generation:
-  shards: 24
+  shards: 8
   quantization: int8
   decoding: {beam_size: 2}
 

@@ -34,7 +34,9 @@ def convert(checkpoint: Checkpoint, folder: Path, quantization: str | None) -> N
     """Write the weights, vocabularies and config into `folder`."""
     opt, vocab = checkpoint["opt"], checkpoint["vocab"]
     if unsupported := _unsupported_options(opt):
-        raise UserError(f"CTranslate2 cannot run {', '.join(unsupported)}; use --format pytorch")
+        raise UserError(
+            f"CTranslate2 cannot run {', '.join(unsupported)}; choose pytorch as the format or engine"
+        )
     specification = TransformerSpec.from_config(
         (opt.enc_layers, opt.dec_layers),
         opt.heads,

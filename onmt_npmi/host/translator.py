@@ -32,7 +32,6 @@ class Translator:
         self.tokenizer = tokenizer
         self.decoding = decoding
         self.split_lines = 0  # so far: lines that were translated in parts
-        self.unfinished_lines = 0  # so far: lines whose best translation met the length limit
 
     @classmethod
     def from_model(
@@ -101,7 +100,6 @@ class Translator:
                 self._join([part[rank] for part in results]) for rank in range(self.decoding.n_best)
             ]
             self.split_lines += len(results) > 1
-            self.unfinished_lines += not hypotheses[0].finished
             yield hypotheses
 
     def _encode_in_parts(self, line: str) -> list[list[str]]:

@@ -21,6 +21,7 @@ STANDARD_INPUT = "-"
 # What `surrogateescape` makes of bytes outside the encoding, and the NULs of UTF-16 or binary files.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 _BARE_RETURNS = "lines end in a bare carriage return; save it with LF or CRLF"
+_STRAY_NUL = "the line has a NUL character. Remove it, unless the file is UTF-16; then save it as UTF-8"
 _NAME_THE_ENCODING = (
     "Name the file's encoding with --encoding (in a config, `encoding`), for example cp1252 or utf-16"
 )
@@ -47,7 +48,9 @@ def read_lines(
             while raw := file.readline(limit):
                 number += 1
                 line = raw.rstrip("\r\n").removeprefix("\ufeff")
-                if _NOT_TEXT.search(line):
+                if found := _NOT_TEXT.search(line):
+                    if found[0] == "\0" and number > 1:
+                        raise UserError(f"{path}:{number}: {_STRAY_NUL}")
                     raise UnicodeError
                 if number == 1 and "\r" in line and not raw.endswith("\n"):
                     raise UserError(f"{path}:1: {_BARE_RETURNS}")

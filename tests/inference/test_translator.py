@@ -68,7 +68,7 @@ def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(corpus, tmp_p
     alone = [found[0] for found in load(path, beam_size=2, batch_size=1).translate_n_best(lines)]
     assert [len(hypothesis.tokens) for hypothesis in together] == [16, 16, 32]
     assert [each.log_prob for each in together] == pytest.approx([each.log_prob for each in alone], rel=1e-5)
-    assert translator.unfinished_lines == 3
+    assert not any(hypothesis.finished for hypothesis in together)
 
 
 @pytest.mark.parametrize(

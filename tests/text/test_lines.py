@@ -40,12 +40,13 @@ def test_another_encoding_is_named_not_guessed(cases, clean):
     [
         ("a.txt", "one\ntwo\n".encode("utf-16"), "a.txt:1: this is not utf-8"),
         ("a.txt", "one\ntwo\n".encode("utf-16-le"), "a.txt:1: this is not utf-8"),
+        ("a.txt", b"one\ntw\0o\n", "a.txt:2: the line has a NUL"),
         ("a.txt", b"one\rtwo\r", "bare carriage return"),
         ("a.txt", b"one\rtwo\r\n", "bare carriage return"),
         ("a.gz", gzip.compress(b"one\n" * 100)[:-9], "damaged gzip"),
         ("a.gz", b"one\n", "damaged gzip"),
     ],
-    ids=["utf-16", "utf-16 without a BOM", "CR", "CR and a last LF", "cut gzip", "not gzip"],
+    ids=["utf-16", "utf-16 without a BOM", "NUL", "CR", "CR and a last LF", "cut gzip", "not gzip"],
 )
 def test_unreadable_files_give_their_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
