@@ -103,11 +103,11 @@ def _claim(out: Path) -> None:
     )
 
 
-def _schedules(steps: int) -> dict[str, float | str]:
+def _schedules(steps: int) -> dict[str, float]:
     """The demo's own, so that tuning a recipe for real text does not change it."""
     warmup = max(steps // 4, 1)
     return {
-        "decay_method": "noam",
+        "learning_rate_cooldown": 1.0,
         "warmup_steps": warmup,
         "learning_rate": round(_PEAK_RATE * (_WIDTH * warmup) ** 0.5, 5),
         "weight_c0": 0.6,

@@ -13,8 +13,7 @@ rounds: 2
 
 settings:
   objective: ce
-  dropout: [0.1]
-  decay_method: noam  # without the final decay, which would favour the last block
+  learning_rate_cooldown: 1  # a cooldown would favour the last block
   train_steps: 2400
   save_checkpoint_steps: 60
   bt_block_steps: [720, 480]  # 12 and 8 checkpoints

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onmt_npmi.datasets.recipe import read_recipe, recipe_for_size, render_config, rescale
+from onmt_npmi.datasets.recipe import read_recipe, recipe_for_size, regularise, render_config, rescale
 from onmt_npmi.datasets.splits import Pair, Splits, is_blank
 from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.errors import UserError
@@ -72,6 +72,7 @@ def prepare_corpus(
         vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
 
         changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {}), **_gpu_keys()}
+        changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs)
         with atomic_write(stage / _CONFIG) as file:
             file.write(render_config(recipe, out, languages, {**changes, **(settings or {})}))
         (out / _CONFIG).unlink(missing_ok=True)

@@ -12,8 +12,6 @@ from onmt_npmi.text.config import read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
 
-_DECAY_KEYS = ("start_decay_steps", "decay_steps")
-
 
 def read_recipe(name: str) -> dict[str, Any]:
     return read_yaml(RECIPES / f"{name}.yaml")
@@ -31,9 +29,7 @@ def rescale(recipe: Mapping[str, Any], steps: int) -> dict[str, Any]:
     ratio = steps / recipe["train_steps"]
     warmup = max(1, min(recipe["warmup_steps"], steps // 4))
     interval = max(1, round(recipe["save_checkpoint_steps"] * ratio))
-    decay = {key: max(1, round(recipe[key] * ratio)) for key in _DECAY_KEYS if key in recipe}
     return {
-        **decay,
         "train_steps": steps,
         "weight_tau": float(f"{recipe['weight_tau'] * ratio:.4g}"),
         "valid_steps": interval,
@@ -42,6 +38,12 @@ def rescale(recipe: Mapping[str, Any], steps: int) -> dict[str, Any]:
         # Noam's peak rate is proportional to learning_rate / sqrt(warmup_steps).
         "learning_rate": round(recipe["learning_rate"] * math.sqrt(warmup / recipe["warmup_steps"]), 5),
     }
+
+
+def regularise(recipe: Mapping[str, Any], steps: int, pairs: int) -> dict[str, Any]:
+    """Dropout for a recipe that has none, if the run makes over five passes at 20 tokens a pair."""
+    passes = steps * recipe["batch_size"] / (20 * pairs)
+    return {"dropout": [0.1]} if passes > 5 and not any(recipe["dropout"]) else {}
 
 
 def render_config(name: str, folder: Path, languages: tuple[str, str], settings: Mapping[str, Any]) -> str:

@@ -4,7 +4,14 @@ import pytest
 import torch
 
 from onmt_npmi.datasets.public import CORPORA
-from onmt_npmi.datasets.recipe import RECIPES, read_recipe, recipe_for_size, render_config, rescale
+from onmt_npmi.datasets.recipe import (
+    RECIPES,
+    read_recipe,
+    recipe_for_size,
+    regularise,
+    render_config,
+    rescale,
+)
 from onmt_npmi.host.launch import train
 from onmt_npmi.text.config import read_yaml
 
@@ -52,6 +59,12 @@ def test_another_length_keeps_the_peak_rate_and_the_final_c(name, steps):
     scaled = {**recipe, **rescale(recipe, steps)}
     assert final_c(scaled) == pytest.approx(final_c(recipe), rel=1e-3)
     assert peak_rate(scaled) == pytest.approx(peak_rate(recipe), rel=1e-3)
+
+
+def test_a_run_of_many_passes_gets_dropout():
+    small, paper = read_recipe("multi30k"), read_recipe("iwslt14-de-en")
+    assert regularise(small, 1600, 29_000) == regularise(paper, 50_000, 5000) == {}
+    assert regularise(small, 1600, 5000) == regularise(small, 8000, 29_000) == {"dropout": [0.1]}
 
 
 def test_the_model_grows_with_the_corpus():

@@ -34,6 +34,7 @@ from tests.tiny import latest, run_command, script
         ({"lm_shared": True, "share_vocab": None}, "lm_shared needs a joint vocabulary"),
         ({"bt_regime": "block"}, "needs an authentic corpus and one with `synthetic: true`"),
         ({"param_init_normal_embeddings": True, "pre_word_vecs_enc": "x.pt"}, "overwrite the pretrained"),
+        ({"learning_rate_cooldown": 0}, "learning_rate_cooldown must be above 0"),
         ({"cuda_graphs": True}, "one GPU"),
         ({"world_size": 2}, "start with torchrun"),
         ({"src_vocab": "nowhere.txt"}, "nowhere.txt: No such file"),
@@ -183,6 +184,16 @@ def test_normal_embeddings_are_for_new_models_alone(tiny, tmp_path):
     saved = latest(tiny.train(tmp_path, param_init_normal_embeddings=True))["model"]
     resumed = tables(tiny.trainer(tmp_path, param_init_normal_embeddings=True, resume=True))[0]
     assert torch.equal(resumed, saved["decoder.embeddings.make_embedding.emb_luts.0.weight"])
+
+
+@pytest.mark.parametrize("steps", [16, 32])
+def test_the_cooldown_follows_the_length_of_the_run(tiny, tmp_path, steps):
+    keys = {"decay_method": "none", "learning_rate": 0.001, "learning_rate_cooldown": 0.5}
+    trainer, rates = tiny.trainer(tmp_path, objective="ce", train_steps=steps, **keys), []
+    for _ in range(steps):
+        rates.append(trainer.optim.learning_rate() / 0.001)
+        trainer.train_step()
+    assert rates[steps // 16 - 1 :: steps // 16] == [1] * 11 + [1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32]
 
 
 def test_separate_vocabularies(tiny, tmp_path):

@@ -43,7 +43,8 @@ add_qkvbias: true
 add_ffnbias: true
 share_embeddings: true
 share_decoder_embeddings: true
-dropout: [0.0]  # three passes over the corpus need none; a longer run does
+# A run of about three passes over its corpus needs no dropout. For a longer one, use 0.1 or more.
+dropout: [0.0]
 attention_dropout: [0.0]
 param_init: 0
 param_init_glorot: true
@@ -55,13 +56,11 @@ adam_beta2: 0.98
 adam_eps: 1.0e-9
 max_grad_norm: 0
 # The rate rises to learning_rate / sqrt(hidden_size * warmup_steps) = 4.8e-3, then falls as 1 / sqrt(step).
-# In the run's last quarter it falls further; when you change train_steps, move start_decay_steps too.
-decay_method: noamwd
+# The cooldown lowers it further in the run's last quarter.
+decay_method: noam
 learning_rate: 0.85
 warmup_steps: 250
-start_decay_steps: 1200
-decay_steps: 100
-learning_rate_decay: 0.65
+learning_rate_cooldown: 0.65
 
 # A step takes batch_size * accum_count tokens on each device.
 batch_type: tokens

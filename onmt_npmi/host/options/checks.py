@@ -149,6 +149,7 @@ def check_options(opt: Namespace) -> None:
             opt.param_init_normal_embeddings and any(getattr(opt, key) for key in _PRETRAINED_EMBEDDING_KEYS),
             "param_init_normal_embeddings would overwrite the pretrained embeddings; remove one of the two",
         ),
+        (not 0 < opt.learning_rate_cooldown <= 1, "learning_rate_cooldown must be above 0, and 1 at most"),
         (transformer and opt.dec_hid_size % opt.heads, "hidden_size must be a multiple of heads"),
         (
             transformer and {opt.src_word_vec_size, opt.tgt_word_vec_size} != {opt.dec_hid_size},

@@ -32,6 +32,7 @@ _INITIALISATION_KEYS = {
 _OPTIMISER_KEYS = {
     *("optim", "learning_rate", "learning_rate_decay", "start_decay_steps", "decay_steps", "decay_method"),
     *("warmup_steps", "adam_beta1", "adam_beta2", "adam_eps", "max_grad_norm", "adagrad_accumulator_init"),
+    "learning_rate_cooldown",
 }
 _UNREMARKABLE = {"config", "train_from", "resume", "reset_optim", "self_attn_type", "data_task"}
 

@@ -65,6 +65,9 @@ KEYS = {
     "param_init_normal_embeddings": _switch(
         "Draw new word embeddings from N(0, 1 / width), as fairseq does."
     ),
+    "learning_rate_cooldown": _key(
+        "Multiplies the rate at each sixteenth of the run's last quarter.", type=float, default=1.0
+    ),
     "adam_eps": _key("Adam's epsilon.", type=float, default=1e-8),
     "cuda_graphs": _switch("Replay each step as CUDA graphs, over a bounded set of padded shapes."),
     "torch_compile": _switch("Compile the Transformer layers. On one GPU, this turns cuda_graphs on too."),

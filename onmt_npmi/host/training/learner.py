@@ -2,7 +2,7 @@
 
 import inspect
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -29,7 +29,7 @@ class ModelOptimizer(Optimizer):
                 eps=opt.adam_eps,
                 fused=device.type == "cuda" or torch.__version__ >= "2.4",
             )
-        super().__init__(optimizer, opt.learning_rate, make_learning_rate_decay_fn(opt), opt.max_grad_norm)
+        super().__init__(optimizer, opt.learning_rate, _rate_schedule(opt), opt.max_grad_norm)
         if opt.model_dtype == "fp16":
             self._fp16, self._scaler = "amp", _loss_scaler(device)
 
@@ -53,6 +53,17 @@ class ModelOptimizer(Optimizer):
         super().load_state_dict(state)
         if self.amp and state.get("loss_scale"):
             self._scaler.load_state_dict(state["loss_scale"])
+
+
+def _rate_schedule(opt: Namespace) -> Callable[[int], float]:
+    """The host's decay counts steps. The cooldown counts shares of the run, so it follows `train_steps`."""
+    decay = make_learning_rate_decay_fn(opt) or (lambda step: 1.0)
+
+    def schedule(step: int) -> float:
+        sixteenths = 16 * step // opt.train_steps if opt.train_steps > 0 else 0
+        return decay(step) * opt.learning_rate_cooldown ** max(sixteenths - 11, 0)
+
+    return schedule
 
 
 def _loss_scaler(device: torch.device) -> Any:
