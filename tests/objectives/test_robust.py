@@ -1,5 +1,6 @@
 from collections import defaultdict
 from dataclasses import replace
+from math import log
 from statistics import mean
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 
 from benchmarks.noise.generator import MIXTURES
 from onmt_npmi.objectives import ScoredBatch
+from onmt_npmi.objectives.quality.alignment import Alignment
 from onmt_npmi.objectives.quality.judge import SETTLING_BATCHES
 from onmt_npmi.objectives.registry import find_objective
 from onmt_npmi.objectives.robust import Robust
@@ -55,13 +57,20 @@ def test_a_model_that_is_not_yet_ahead_of_its_language_model_keeps_its_pairs(ski
     assert mean_weights(Robust(world.settings()), guessing)["clean"] > 0.9
 
 
-def test_misaligned_pairs_fail_while_npmi_is_still_low():
-    world = World()
-    found = mean_weights(
-        Robust(world.settings()), world.batches(world.pairs(6000, {"misaligned": 0.25}), skill=0.7)
+@pytest.mark.parametrize(
+    ("true_evidence", "misaligned", "bar"),
+    [(15.0, 25, 2 + log(25 / 75)), (15.0, 0, 2 + log(5 / 95)), (3.0, 25, 3 - 11)],
+    ids=["dirty", "clean", "early"],
+)
+def test_the_bar_of_alignment_rises_with_the_noise_once_true_pairs_are_clear_of_it(
+    true_evidence, misaligned, bar
+):
+    alignment, evidence = (
+        Alignment(),
+        torch.tensor([-2.0] * misaligned + [true_evidence] * (100 - misaligned)),
     )
-    assert found["clean"] > 0.9
-    assert found["misaligned"] < 0.1
+    alignment.learn(evidence, torch.ones(100, dtype=torch.bool), torch.tensor(0.0))
+    assert alignment.probability(torch.tensor(bar)).item() == pytest.approx(0.5, abs=0.06)
 
 
 def test_one_word_that_the_model_never_learned_does_not_cost_a_pair_its_weight():

@@ -17,7 +17,9 @@ from onmt_npmi.objectives.running import RunningQuantiles
 
 # In nats.
 _CHANCE_GAIN = 2.0  # two models together beat one on any text, related or not
-_BELOW_THE_BEST = 5.5  # the bar stays this far under the best tenth of the pairs
+# The bar stays this far under the best tenth of the pairs. Early on, losing a hard true pair costs more
+# than keeping a misaligned one.
+_BELOW_THE_BEST = 11.0
 _LEAST_NOISE = 0.05  # so that a model of a clean corpus can still score a dirty one
 
 
