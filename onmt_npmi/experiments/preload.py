@@ -10,6 +10,8 @@ from importlib import import_module
 
 # `timeout` and Slurm signal the server too, and its end would kill the steps before they have saved.
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+# Python has one such server for a whole program, so not every child is a step.
+os.register_at_fork(after_in_child=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM]))
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # OpenNMT-py's imports ask torch whether there is a GPU
 sys.modules["cupy"] = None  # type: ignore[assignment]  # and its spaCy would ask CuPy
 

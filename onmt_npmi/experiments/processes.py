@@ -93,7 +93,6 @@ def _work(step: Step, gpus: tuple[str, ...], threads: int) -> None:
 
 
 def _follow_scheduler() -> None:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # the server blocks it
     os.setpgrp()  # Ctrl-C then reaches the scheduler alone, which passes it on once
     threading.Thread(
         target=_end_with_scheduler, args=(multiprocessing.parent_process(),), daemon=True
