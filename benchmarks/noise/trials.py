@@ -31,14 +31,7 @@ _BEAM_SIZES = (
 PUBLISHED = [
     *(f"de-en,noisy,{objective},1" for objective in ("robust", "ce", "oracle", "truncation", "npmi")),
     *(f"de-en,clean,{objective},1" for objective in ("robust", "ce")),
-    *(f"en-cs,other,{objective},1" for objective in ("robust", "ce", "oracle")),
-    *(
-        f"de-en,{mixture},{objective},{seed}"
-        for mixture in ("noisy", "clean")
-        for seed in (2, 3)
-        for objective in ("robust", "ce")
-    ),
-    "de-en,varied,robust,1",
+    *(f"de-en,noisy,{objective},{seed}" for seed in (2, 3) for objective in ("robust", "ce")),
 ]
 
 
