@@ -19,7 +19,9 @@ from onmt_npmi.files import write_json
 
 
 def main(
-    trials: Annotated[list[str] | None, Argument(help="PAIR,MIXTURE,OBJECTIVE,SEED; by default, the docs'.")] = None,
+    trials: Annotated[
+        list[str] | None, Argument(help="PAIR,MIXTURE,OBJECTIVE,SEED; by default, the docs'.")
+    ] = None,
     out: Annotated[Path, Option(help="The results; trials that it holds are skipped.")] = Path("noise.json"),
     work: Annotated[Path, Option(help="For corpora, checkpoints and logs.")] = Path("runs/noise"),
     data: Annotated[Path | None, Option(help="Multi30k's raw .gz files; by default, downloaded.")] = None,
