@@ -31,6 +31,8 @@ generation:
 rungs:
   authentic only: {round: 0, window: 1}
   authentic only + average: {round: 0}
+  authentic only, dropout 0.3: {round: 0, window: 1, settings: {dropout: [0.3]}}
+  authentic only, dropout 0.3 + average: {round: 0, settings: {dropout: [0.3]}}
   mix: {round: 1, window: 1, settings: {bt_regime: mix}}
   mix + average: {round: 1, settings: {bt_regime: mix}}
   block: {round: 1, window: 1}

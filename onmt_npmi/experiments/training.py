@@ -11,6 +11,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.schema import read_mapping
 from onmt_npmi.experiments.steps import Step
 from onmt_npmi.files import atomic_write
+from onmt_npmi.text.config import EMBEDDING_FILE_KEYS
 
 Config = dict[str, Any]  # keys of `onmt_train`
 
@@ -20,7 +21,7 @@ HISTORY = f"{MODEL}.history.json"
 _FILE_KEYS = {
     *("path_src", "path_tgt", "src_vocab", "tgt_vocab", "train_from", "lm_from"),
     *("src_subword_model", "tgt_subword_model", "src_subword_vocab", "tgt_subword_vocab"),
-    *("both_embeddings", "src_embeddings", "tgt_embeddings", "pre_word_vecs_enc", "pre_word_vecs_dec"),
+    *EMBEDDING_FILE_KEYS,
 }
 _SET_BY_RUNNER = {"save_model", "resume", "gpu_ranks", "master_port", "log_file", "tensorboard_log_dir"}
 # A change to these outdates no run.

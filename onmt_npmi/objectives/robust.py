@@ -1,7 +1,6 @@
 """Training on a noisy corpus: pairs that look wrong lose their weight, and no pair gains any."""
 
-from torch import Tensor
-
+from npmi_kernels import npmi_weights_from_logprobs
 from onmt_npmi.objectives.base import Objective, ScoredBatch, Settings, Weighting
 from onmt_npmi.objectives.quality import Quality
 
@@ -15,11 +14,8 @@ class Robust(Objective):
 
     def forward(self, batch: ScoredBatch) -> Weighting:
         weights = self.quality.observe(batch)[:, None] * batch.target_mask
-        return Weighting(weights=weights, sentence_npmi=_sentence_npmi(batch))
-
-
-def _sentence_npmi(batch: ScoredBatch) -> Tensor:
-    """[B] for the reports; 0 for a padding row."""
-    tm = batch.tm.detach().sum(1)
-    joint_surprisal = -(tm + batch.source_lm.sum(1))
-    return ((tm - batch.target_lm.sum(1)) / joint_surprisal.clamp(min=1e-6)).clamp(max=1)
+        logprobs = batch.tm, batch.target_lm, batch.source_lm
+        scores = npmi_weights_from_logprobs(
+            *logprobs, batch.target_mask, batch.source_mask, c=batch.c, backend=self.settings.backend
+        )
+        return Weighting(weights=weights, sentence_npmi=scores.sentence_npmi)

@@ -10,6 +10,11 @@ import yaml
 from onmt_npmi.errors import UserError
 from onmt_npmi.text.lines import read_lines
 
+# OpenNMT-py's keys that name a file of pretrained embeddings.
+EMBEDDING_FILE_KEYS = (
+    *("both_embeddings", "src_embeddings", "tgt_embeddings", "pre_word_vecs_enc", "pre_word_vecs_dec"),
+)
+
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level mapping. A syntax error names its line."""

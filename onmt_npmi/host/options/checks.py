@@ -14,7 +14,7 @@ from onmt.utils.parse import ArgumentParser
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.options.keys import CORPUS_KEYS
 from onmt_npmi.host.training.early_stopping import CRITERIA
-from onmt_npmi.text.config import refuse_unknown_keys
+from onmt_npmi.text.config import EMBEDDING_FILE_KEYS, refuse_unknown_keys
 
 # Host option -> the values that we honour.
 HONOURED: dict[str, tuple[Any, ...]] = {
@@ -44,9 +44,6 @@ HONOURED: dict[str, tuple[Any, ...]] = {
     "exp_host": ("",),
 }
 _REFUSED_TRANSFORMS = ("docify", "inferfeats", "insert_mask_before_placeholder")
-_PRETRAINED_EMBEDDING_KEYS = (
-    *("both_embeddings", "src_embeddings", "tgt_embeddings", "pre_word_vecs_enc", "pre_word_vecs_dec"),
-)
 
 _POSITIVE = (
     *("batch_size", "valid_batch_size", "bucket_size", "accum_count", "valid_steps", "report_every"),
@@ -146,7 +143,7 @@ def check_options(opt: Namespace) -> None:
         (opt.decay_method.startswith("noam") and opt.hidden_size <= 0, "decay_method noam needs hidden_size"),
         (not opt.param_init and not opt.param_init_glorot, "`param_init: 0` needs `param_init_glorot: true`"),
         (
-            opt.param_init_normal_embeddings and any(getattr(opt, key) for key in _PRETRAINED_EMBEDDING_KEYS),
+            opt.param_init_normal_embeddings and any(getattr(opt, key) for key in EMBEDDING_FILE_KEYS),
             "param_init_normal_embeddings would overwrite the pretrained embeddings; remove one of the two",
         ),
         (not 0 < opt.learning_rate_cooldown <= 1, "learning_rate_cooldown must be above 0, and 1 at most"),

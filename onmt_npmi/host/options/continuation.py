@@ -13,6 +13,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.host.options.checks import HONOURED
 from onmt_npmi.host.options.keys import LM_SHAPE_KEYS, WEIGHT_KEYS
 from onmt_npmi.host.options.parsing import option_names
+from onmt_npmi.text.config import EMBEDDING_FILE_KEYS
 
 # The host lists these among the model's options, but they do not shape its parameters.
 _FREE_MODEL_KEYS = {
@@ -25,9 +26,8 @@ _VOCABULARY_KEYS = {
     *("src_words_min_frequency", "tgt_words_min_frequency", "decoder_start_token", "default_specials"),
 }
 _INITIALISATION_KEYS = {
-    *("param_init", "param_init_glorot", "param_init_normal_embeddings"),
-    *("pre_word_vecs_enc", "pre_word_vecs_dec"),
-    *("both_embeddings", "src_embeddings", "tgt_embeddings", "embeddings_type"),
+    *("param_init", "param_init_glorot", "param_init_normal_embeddings", "embeddings_type"),
+    *EMBEDDING_FILE_KEYS,
 }
 _OPTIMISER_KEYS = {
     *("optim", "learning_rate", "learning_rate_decay", "start_decay_steps", "decay_steps", "decay_method"),
