@@ -20,7 +20,7 @@ from onmt_npmi.host.data.buckets import Buckets
 from onmt_npmi.host.data.corpus import Corpus, open_corpus
 from onmt_npmi.host.data.encoding import PairEncoder
 from onmt_npmi.host.data.stream import BatchStream
-from onmt_npmi.host.data.vocabularies import Vocabularies, build_vocabularies, target_counts
+from onmt_npmi.host.data.vocabularies import Vocabularies, build_vocabularies
 from onmt_npmi.host.models.building import build_model
 from onmt_npmi.host.models.language_models import LanguageModel, build_language_models
 from onmt_npmi.host.models.scorers import Head, Scorer
@@ -35,10 +35,8 @@ from onmt_npmi.host.training.step import Step
 from onmt_npmi.host.training.tally import Tally
 from onmt_npmi.host.training.trainer import Parts, Trainer
 from onmt_npmi.host.training.validation import Validator
-from onmt_npmi.objectives import Objective, Settings
+from onmt_npmi.host.training.weighting import build_objective, build_schedule
 from onmt_npmi.objectives.base import Side
-from onmt_npmi.objectives.registry import find_objective
-from onmt_npmi.objectives.schedule import Schedule, default_start, default_tau
 
 
 def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
@@ -50,7 +48,7 @@ def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
 
     ours = checkpoint.get(EXTENSION_KEY, {}) if checkpoint and not opt.update_vocab else {}
     resume = ours.get("resume") if opt.reset_optim != "all" else None
-    objective = _build_objective(opt, vocabs, head, resume).to(ranks.device)
+    objective = build_objective(opt, vocabs, head, resume).to(ranks.device)
     torch.manual_seed(opt.seed)  # as the host does, so that a seed gives its initial model
     model = build_model(opt, vocabs, checkpoint, ranks.device, compiled=opt.torch_compile)
     logger.info(f"The main model: {sum(parameter.numel() for parameter in model.parameters()):,} parameters.")
@@ -70,7 +68,7 @@ def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
     same_weighting = checkpoint is not None and getattr(checkpoint["opt"], "objective", None) == opt.objective
     if resume and same_weighting:
         objective.load_state_dict(resume["objectives"][ranks.rank % len(resume["objectives"])])
-    schedule = _build_schedule(
+    schedule = build_schedule(
         opt, objective, origin=resume["schedule_origin"] if resume and same_weighting else steps_done
     )
 
@@ -173,24 +171,6 @@ def _open_data(
     return data, Validator(opt, valid, encoder, vocabs, ranks) if valid else None
 
 
-def _build_objective(
-    opt: Namespace, vocabs: Vocabularies, head: Head, resume: dict[str, Any] | None
-) -> Objective:
-    kind = find_objective(opt.objective)
-    target_tokens = tuple(vocabs["tgt"].ids_to_tokens)
-    settings = Settings(
-        levels=tuple(opt.weight_levels),
-        cap=opt.weight_cap,
-        backend=head.backend,
-        train_steps=opt.train_steps,
-        source_tokens=tuple(vocabs["src"].ids_to_tokens),
-        target_tokens=target_tokens,
-        target_counts=resume.get("target_counts") if resume else target_counts(opt, target_tokens),
-        options={name: getattr(opt, name) for name in kind.options},
-    )
-    return kind(settings)
-
-
 def _language_learners(
     models: list[LanguageModel], head: Head, opt: Namespace, ranks: Ranks
 ) -> dict[Side, Learner]:
@@ -221,34 +201,3 @@ def _restore_optimizers(
             }
             learner.optimizer.load_state_dict(kept)
     return checkpoint["optim"]["training_step"] - 1
-
-
-def _build_schedule(opt: Namespace, objective: Objective, *, origin: int) -> Schedule | None:
-    """Writes the defaults into `opt`, so that a run that is made longer keeps its schedule."""
-    if objective.default_schedule is None:
-        return None
-    steps = opt.train_steps - origin
-    opt.weight_schedule = opt.weight_schedule or objective.default_schedule
-    opt.weight_tau = opt.weight_tau or default_tau(steps)
-    opt.weight_start = origin + default_start(steps) if opt.weight_start is None else opt.weight_start
-    schedule = Schedule(
-        kind=opt.weight_schedule,
-        c0=opt.weight_c0,
-        r=opt.weight_r,
-        tau=opt.weight_tau,
-        start=opt.weight_start,
-        origin=origin,
-    )
-    if steps > 0:
-        final = schedule(opt.train_steps)
-        logger.info(f"Weights follow the {schedule.kind} schedule: c ends at {final:.3f}.")
-        if final < (schedule.c0 if schedule.kind == "exponential" else 1) / 10:
-            remedy = (
-                f"weight_tau {default_tau(steps):g}"
-                if schedule.kind == "exponential"
-                else "an earlier weight_start"
-            )
-            logger.warning(
-                f"c stays under a tenth of its limit, so this run is nearly plain cross-entropy. Try {remedy}."
-            )
-    return schedule
