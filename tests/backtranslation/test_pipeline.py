@@ -124,6 +124,7 @@ def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
     steps = list(pipeline.steps())
     runs = [str(step.folder.parent.relative_to(tmp_path / "out")) for step in steps if step.ranks]
     assert sorted(runs) == [
+        "round-0/de-en/for-authentic-only-dropout-0.3",
         *("round-0/de-en/main", "round-0/de-en/scorer", "round-0/en-de/main"),
         *("round-1/de-en/for-mix", "round-1/de-en/main", "round-1/en-de/main"),
         *("round-2/de-en/for-second-round-npmi-filter", "round-2/de-en/main"),
