@@ -18,6 +18,7 @@ def command(
     from onmt_npmi.backtranslation.pipeline import Pipeline
     from onmt_npmi.backtranslation.report import write_report
     from onmt_npmi.backtranslation.results import collect_results
+    from onmt_npmi.experiments.preflight import check_training_keys
     from onmt_npmi.experiments.results import read_results
     from onmt_npmi.experiments.runner import run_plan
     from onmt_npmi.experiments.slots import Hardware, is_first_rank
@@ -30,6 +31,7 @@ def command(
         return
     pipeline = Pipeline(file, parse_overrides(overrides or []))
     plan = Plan(pipeline.steps())
+    check_training_keys(plan, [file, pipeline.recipe.config])
     outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
     if is_first_rank():
         path, results = pipeline.recipe.out / f"{pipeline.name}.json", collect_results(pipeline, plan)

@@ -27,6 +27,7 @@ def command(
 ) -> None:
     """Train variants x seeds, and compare them in a table."""
     from onmt_npmi.experiments.experiment import Experiment
+    from onmt_npmi.experiments.preflight import check_training_keys
     from onmt_npmi.experiments.report import write_report
     from onmt_npmi.experiments.results import read_results
     from onmt_npmi.experiments.runner import run_plan
@@ -39,6 +40,8 @@ def command(
     changes = parse_overrides(overrides or [])
     experiments = [Experiment(path, changes) for path in files if path not in stored]
     plan = Plan(step for experiment in experiments for step in experiment.steps())
+    sources = [*(path for path in files if path not in stored), *(each.design.config for each in experiments)]
+    check_training_keys(plan, sources)
     outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
     if is_first_rank():
         for experiment in experiments:

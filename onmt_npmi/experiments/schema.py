@@ -1,7 +1,7 @@
 """From a YAML file to a dataclass, whose fields say which keys there are and what each must hold."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
@@ -46,6 +46,17 @@ def read_mapping(path: Path) -> dict[str, Any]:
     root = _compose(path)
     _keep_keys(root, path)
     return yaml.SafeLoader("").construct_document(root)
+
+
+def key_lines(path: Path) -> Iterator[tuple[str, int]]:
+    """Every key of the file, at any depth, with its line."""
+
+    def walk(node: yaml.Node) -> Iterator[tuple[str, int]]:
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+            yield key.value, key.start_mark.line + 1
+            yield from walk(value)
+
+    return walk(_compose(path))
 
 
 def _compose(path: Path) -> Any:

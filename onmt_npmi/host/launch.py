@@ -16,9 +16,11 @@ from onmt.utils.logging import init_logger
 
 from onmt_npmi.errors import UserError, exit_on_user_error
 from onmt_npmi.host import rebind
+from onmt_npmi.host.options.parsing import known_keys
 from onmt_npmi.host.ranks import join_ranks
 from onmt_npmi.host.training.allocator import keep_freed_memory
 from onmt_npmi.host.training.assembly import build_trainer
+from onmt_npmi.objectives.registry import find_objective
 
 _SECONDS_TO_FOLLOW = 10  # for the other ranks to notice a failure by themselves
 
@@ -27,6 +29,12 @@ def parse(arguments: Sequence[str]) -> Namespace:
     """The options of `onmt_train ARGUMENTS`."""
     rebind.install()
     return host_command._get_parser().parse_known_args(list(arguments))[0]
+
+
+def training_keys(objective: str) -> set[str]:
+    """All that a config may hold with this objective."""
+    rebind.install()
+    return known_keys(host_command._get_parser()) | find_objective(objective).options.keys()
 
 
 def train(arguments: Sequence[str]) -> None:

@@ -98,12 +98,26 @@ def test_a_metric_that_could_not_run_is_named_and_tried_again(tiny, done, tmp_pa
 
 def test_a_failed_variant_leaves_the_table_of_the_others(tiny, done, tmp_path):
     shutil.copytree(done / "out", tmp_path / "out")
-    variants = {"ce": {"settings": {"objective": "ce"}}, "typo": {"settings": {"weight_tua": 3}}}
-    with pytest.raises(UserError, match=r"did you mean 'weight_tau'.*typo/seed-1/train/log\.txt"):
+    variants = {"ce": {"settings": {"objective": "ce"}}, "odd": {"settings": {"heads": 7}}}
+    with pytest.raises(UserError, match=r"a multiple of heads.*odd/seed-1/train/log\.txt"):
         run_command("experiment", write_design(tiny, tmp_path, variants=variants))
     rows = json.loads((tmp_path / "out" / "x.json").read_text())["rows"]
     assert [len(row["runs"]) for row in rows] == [1, 0]
     assert "0 of 1" in (tmp_path / "out" / "x.md").read_text()
+
+
+def test_a_misspelt_training_key_is_refused_before_any_run(tiny, tmp_path):
+    design = write_design(tiny, tmp_path, variants={"ce": None, "typo": {"settings": {"weight_tua": 3}}})
+    line = design.read_text().splitlines().index("      weight_tua: 3") + 1
+    with pytest.raises(
+        UserError, match=rf"x\.yaml:{line}: unknown key 'weight_tua'; did you mean 'weight_tau'"
+    ):
+        run_command("experiment", design)
+    with pytest.raises(UserError, match=r"seed-1/train: unknown key 'dropuot'; did you mean 'dropout'"):
+        run_command("experiment", write_design(tiny, tmp_path), "--set", "dropuot=0.1")
+    with pytest.raises(UserError, match=r"seed-1/train: unknown objective 'nmpi'"):
+        run_command("experiment", write_design(tiny, tmp_path), "--set", "objective=nmpi")
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

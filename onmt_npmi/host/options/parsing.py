@@ -40,6 +40,11 @@ def option_names(add_options: Callable[[ArgumentParser], None]) -> set[str]:
     return _names(parser)
 
 
+def known_keys(parser: ArgumentParser) -> set[str]:
+    """Those that a config for this parser may hold."""
+    return _names(parser) | _other_commands_names()
+
+
 def _add_keys(parser: ArgumentParser, title: str, keys: Mapping[str, Mapping[str, Any]]) -> None:
     group = parser.add_argument_group(title)
     for name, settings in keys.items():
@@ -77,7 +82,7 @@ def _parse(
         if objective:
             _add_keys(parser, "the objective", objective_keys(find_objective(str(objective)).options))
             parser._ignore_unknown_config_file_keys = True  # or `model: x` would be read as a prefix
-        _check_keys(given, _names(parser) | _other_commands_names(), strict=bool(objective))
+        _check_keys(given, known_keys(parser), strict=bool(objective))
 
         opt, unknown = parse(args, *rest, **named)
         if objective:
