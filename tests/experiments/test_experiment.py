@@ -181,7 +181,7 @@ def test_the_shipped_files_agree_on_the_runs_that_they_share(monkeypatch):
             if path.stem.startswith("multi30k") and "weight_tau" in experiment.design.variants[name].settings:
                 constants = {key: config[f"weight_{key}"] for key in ("c0", "r", "tau")}
                 assert Schedule(kind="exponential", **constants)(config["train_steps"]) >= 0.25
-    assert len(configs) == 8 + 3 + 3 + 11  # IWSLT14, WMT14, WMT16, Multi30k
+    assert len(configs) == 8 + 3 + 3 + 12  # IWSLT14, WMT14, WMT16, Multi30k
 
 
 @pytest.mark.slow
