@@ -148,6 +148,18 @@ def test_reports_and_tensorboard_show_our_figures(tiny, tmp_path, caplog):
     assert "Validation NPMI" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("schedule", "remedy"),
+    [({"weight_schedule": "step", "weight_start": 0}, "Use weight_schedule"), ({}, "Raise weight_tau")],
+)
+def test_the_warning_of_uneven_weights_names_keys_that_the_run_uses(
+    tiny, tmp_path, caplog, monkeypatch, schedule, remedy
+):
+    monkeypatch.setattr("onmt_npmi.host.training.reports.LOW_ESS", 1.1)
+    tiny.train(tmp_path, report_every=1, **schedule)
+    assert caplog.text.count(f"carry the whole loss. {remedy}") == 1
+
+
 def test_a_schedule_too_slow_for_the_run_is_pointed_out(tiny, tmp_path, caplog):
     tiny.trainer(tmp_path, weight_tau=800, train_steps=2000)
     assert "nearly plain cross-entropy. Try weight_tau 32" in caplog.text

@@ -47,9 +47,14 @@ class Reports:
         self._begin_period()
         self._low_ess_reports = self._low_ess_reports + 1 if figures.get("ess", 1) < LOW_ESS else 0
         if self._low_ess_reports == LOW_ESS_REPORTS:
+            remedy = (
+                "Use weight_schedule: exponential, which keeps a share of the plain loss."
+                if figures.get("c") == 1
+                else "Raise weight_tau, or lower weight_c0 or weight_cap."
+            )
             logger.warning(
                 f"The effective sample size has stayed under {LOW_ESS:.0%}: a few tokens carry the whole loss. "
-                "Raise weight_tau, or lower weight_c0 or weight_cap."
+                + remedy
             )
 
     def report_validation(
