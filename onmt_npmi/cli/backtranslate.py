@@ -19,12 +19,12 @@ def command(
     from onmt_npmi.backtranslation.report import write_report
     from onmt_npmi.backtranslation.results import collect_results
     from onmt_npmi.experiments.preflight import check_training_keys
+    from onmt_npmi.experiments.report import publish
     from onmt_npmi.experiments.results import read_results
     from onmt_npmi.experiments.runner import run_plan
     from onmt_npmi.experiments.slots import Hardware, is_first_rank
     from onmt_npmi.experiments.steps import Plan
     from onmt_npmi.experiments.training import parse_overrides
-    from onmt_npmi.files import write_json
 
     if file.suffix == ".json":
         typer.echo(write_report(read_results(file, "backtranslate"), file))
@@ -35,7 +35,6 @@ def command(
     outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
     if is_first_rank():
         path, results = pipeline.recipe.out / f"{pipeline.name}.json", collect_results(pipeline, plan)
-        write_json(path, results)
-        typer.echo(write_report(results, path))
+        typer.echo(publish(results, path, write_report))
         typer.echo(f"Wrote {path.with_suffix('.md')}, with .tex, .json and .png beside it.", err=True)
     outcome.exit_unless_complete()

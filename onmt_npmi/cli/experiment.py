@@ -28,13 +28,12 @@ def command(
     """Train variants x seeds, and compare them in a table."""
     from onmt_npmi.experiments.experiment import Experiment
     from onmt_npmi.experiments.preflight import check_training_keys
-    from onmt_npmi.experiments.report import write_report
+    from onmt_npmi.experiments.report import publish, write_report
     from onmt_npmi.experiments.results import read_results
     from onmt_npmi.experiments.runner import run_plan
     from onmt_npmi.experiments.slots import Hardware, is_first_rank
     from onmt_npmi.experiments.steps import Plan
     from onmt_npmi.experiments.training import parse_overrides
-    from onmt_npmi.files import write_json
 
     stored = {path: read_results(path, "experiment") for path in files if path.suffix == ".json"}
     changes = parse_overrides(overrides or [])
@@ -44,11 +43,11 @@ def command(
     check_training_keys(plan, sources)
     outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
     if is_first_rank():
+        tables = {path: write_report(results, path) for path, results in stored.items()}
         for experiment in experiments:
             path = experiment.design.out / f"{experiment.name}.json"
-            stored[path] = experiment.results(plan)
-            write_json(path, stored[path])
-        for path, results in stored.items():
-            typer.echo(write_report(results, path))
+            tables[path] = publish(experiment.results(plan), path, write_report)
+        for path, table in tables.items():
+            typer.echo(table)
             typer.echo(f"Wrote {path.with_suffix('.md')}, with .tex, .json and .png beside it.", err=True)
     outcome.exit_unless_complete()

@@ -1,12 +1,22 @@
 """Writes an experiment's tables and plot, from its results alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from filelock import FileLock
 
 from onmt_npmi.experiments.plots import plot_curves
 from onmt_npmi.experiments.results import Results
 from onmt_npmi.experiments.tables import Table, score_table
-from onmt_npmi.files import atomic_write
+from onmt_npmi.files import atomic_write, write_json
+
+
+def publish(results: Results, path: Path, report: Callable[[Results, Path], str]) -> str:
+    """Store the results at `path`, and return their `report`."""
+    # Copies of one command wait for the same last step, so they all arrive here at once.
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        write_json(path, results)
+        return report(results, path)
 
 
 def write_report(results: Results, path: Path) -> str:

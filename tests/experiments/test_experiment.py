@@ -2,6 +2,8 @@ import json
 import shutil
 import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,9 @@ import yaml
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.experiment import Experiment
+from onmt_npmi.experiments.report import publish
 from onmt_npmi.experiments.steps import Plan
+from onmt_npmi.files import atomic_write
 from onmt_npmi.objectives.schedule import Schedule
 from tests.experiments.actions import wait_until
 from tests.inference.toy import run_command
@@ -168,6 +172,19 @@ def test_a_run_that_would_have_no_best_checkpoint_is_refused_before_it_trains(ti
     assert list(Experiment(write_design(tiny, tmp_path), overrides).steps())
     with pytest.raises(UserError, match="before its first validation"):
         list(Experiment(write_design(tiny, tmp_path, average={"best": 2}), overrides).steps())
+
+
+def test_commands_that_end_together_all_write_their_report(tmp_path):
+    def slow_report(results, path):
+        with atomic_write(path.with_suffix(".md")) as file:
+            time.sleep(0.1)
+            file.write(results["name"])
+        return results["name"]
+
+    path = tmp_path / "out" / "x.json"
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda name: publish({"name": name}, path, slow_report), "abc")) == list("abc")
+    assert json.loads(path.read_text())["name"] == path.with_suffix(".md").read_text()
 
 
 def test_the_shipped_files_agree_on_the_runs_that_they_share(monkeypatch):
