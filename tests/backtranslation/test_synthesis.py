@@ -104,11 +104,15 @@ def generated(folder, model, learnt, **decoding):
 def test_beam_search_keeps_to_the_shortlist(toy_corpus, model, tmp_path, monkeypatch):
     whole = generated(tmp_path / "whole", model, [])
     assert "Hund" in " ".join(whole)
-    assert generated(tmp_path / "learnt", model, [(toy_corpus / "de", "utf-8")]) == whole
+    # A shortlist renormalises each step, which can reorder a beam, but not one step's best pieces.
+    greedy = generated(tmp_path / "greedy", model, [], beam_size=1)
+    assert generated(tmp_path / "learnt", model, [(toy_corpus / "de", "utf-8")], beam_size=1) == greedy
 
     (tmp_path / "few").write_text("Katze\nläuft\n", encoding="cp1252")
     few = [(tmp_path / "few", "cp1252")]
-    assert set(" ".join(generated(tmp_path / "few words", model, few)).split()) == {"Katze", "läuft"}
+    for beam in (1, 5):
+        lines = generated(tmp_path / f"few words {beam}", model, few, beam_size=beam)
+        assert set(" ".join(lines).split()) == {"Katze", "läuft"}
     assert "Hund" in " ".join(generated(tmp_path / "sampled", model, few, sample=True))
     monkeypatch.setattr(synthesis, "_MAX_SHORTLIST_LINES", 1)
     assert generated(tmp_path / "too much text", model, few) == whole
