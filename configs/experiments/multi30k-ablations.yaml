@@ -31,3 +31,4 @@ variants:
     settings: {objective: cbmi, weight_schedule: exponential, weight_tau: 29}
   npmi, shuffled weights:  # our control, not the paper's
     settings: {objective: "benchmarks/shuffled_weights.py:ShuffledNpmi", weight_tau: 29}
+    seeds: [1, 2]
