@@ -20,7 +20,7 @@ BUCKET = 10_000
 
 
 def peak_mib(pairs: int, folder: Path) -> float:
-    from onmt_npmi.host.launch import train
+    from onmt_npmi.training.launch import train
 
     sentences = [" ".join(WORDS[start : start + 5 + start % 20]) + "\n" for start in range(75)]
     with (folder / "text").open("w") as text:

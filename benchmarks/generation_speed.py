@@ -29,8 +29,8 @@ from onmt_npmi.backtranslation.synthesis import MODEL, TRANSLATIONS, export, gen
 from onmt_npmi.checkpoints.export import export_pytorch
 from onmt_npmi.experiments.systems import write_lines
 from onmt_npmi.experiments.training import Config, read_config
-from onmt_npmi.host.decoding import Decoding
 from onmt_npmi.text.lines import read_lines
+from onmt_npmi.translation.decoding import Decoding
 
 BASELINE = "onmt_translate"
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import sacrebleu
 from scipy.stats import spearmanr
 
+from onmt_npmi.cleaning.reranking import ScoredHypothesis, rerank, translate_and_score
+from onmt_npmi.cleaning.scorer import PairScorer
 from onmt_npmi.errors import exit_on_user_error
 from onmt_npmi.evaluation.evaluate import evaluate
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.host.translator import Decoding, Translator
-from onmt_npmi.scoring.reranking import ScoredHypothesis, rerank, translate_and_score
-from onmt_npmi.scoring.scorer import PairScorer
 from onmt_npmi.text.testsets import TestSet, read_test_set
+from onmt_npmi.translation.translator import Decoding, Translator
 
 WEIGHTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 

@@ -24,7 +24,7 @@ import numpy as np
 import torch
 import yaml
 
-from onmt_npmi.host.launch import train
+from onmt_npmi.training.launch import train
 
 ROOT = Path(__file__).parent.parent
 RECIPE, PAGE = ROOT / "configs/iwslt14-de-en.yaml", ROOT / "docs/speed.md"

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.cleaning.corpus import Corpus, ScoredCorpus
+from onmt_npmi.cleaning.report import write_report
+from onmt_npmi.cleaning.scorer import Scoring
+from onmt_npmi.cleaning.scoring_run import score_corpus
+from onmt_npmi.cleaning.table import Row
 from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.datasets.prepare import prepare_corpus
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.evaluate import evaluate
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.files import atomic_write
-from onmt_npmi.host.launch import train
-from onmt_npmi.host.translator import Translator
-from onmt_npmi.scoring.corpus import Corpus, ScoredCorpus
-from onmt_npmi.scoring.report import write_report
-from onmt_npmi.scoring.scorer import Scoring
-from onmt_npmi.scoring.scoring_run import score_corpus
-from onmt_npmi.scoring.table import Row
 from onmt_npmi.text.lines import read_lines
 from onmt_npmi.text.testsets import read_test_set
+from onmt_npmi.training.launch import train
+from onmt_npmi.translation.translator import Translator
 
 MARKER = ".onmt-npmi-demo"
 

@@ -56,7 +56,7 @@ class Tiny:
 
     def train(self, folder, **changes):
         """Train in this process, and return the run."""
-        from onmt_npmi.host.launch import train
+        from onmt_npmi.training.launch import train
 
         train(["-config", str(self.config(folder, **changes))])
         return Run(folder / "model")
@@ -65,9 +65,9 @@ class Tiny:
         """A trainer that has not yet taken a step."""
         import torch
 
-        from onmt_npmi.host.launch import parse
-        from onmt_npmi.host.ranks import Ranks
-        from onmt_npmi.host.training.assembly import build_trainer
+        from onmt_npmi.ranks import Ranks
+        from onmt_npmi.training.assembly import build_trainer
+        from onmt_npmi.training.launch import parse
 
         return build_trainer(
             parse(["-config", str(self.config(folder, **changes))]), Ranks(device=torch.device(device))

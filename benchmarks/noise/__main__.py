@@ -14,8 +14,8 @@ from benchmarks.noise.corpora import write_corpus
 from benchmarks.noise.tables import render
 from benchmarks.noise.trials import PUBLISHED, Setting, Trial, measure
 from onmt_npmi.datasets.downloads import Store
-from onmt_npmi.experiments.processes import ask
 from onmt_npmi.files import write_json
+from onmt_npmi.jobs.processes import ask
 
 
 def main(

@@ -15,12 +15,12 @@ from scipy.stats import mannwhitneyu
 from benchmarks.noise.corpora import LABELS, training_pairs, unseen_pairs
 from benchmarks.noise.generator import CLEAN, LabelledPair
 from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.cleaning.scorer import PairScorer, Scoring
 from onmt_npmi.datasets.downloads import Store
-from onmt_npmi.host import launch
-from onmt_npmi.host.translator import Decoding, Translator
 from onmt_npmi.objectives.registry import find_objective
-from onmt_npmi.scoring.scorer import PairScorer, Scoring
 from onmt_npmi.text.lines import read_lines
+from onmt_npmi.training import launch
+from onmt_npmi.translation.translator import Decoding, Translator
 
 _ORACLE = f"{Path(__file__).with_name('oracle.py')}:Oracle"
 _BEAM_SIZES = (

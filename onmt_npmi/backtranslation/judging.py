@@ -12,9 +12,9 @@ from onmt_npmi.evaluation import surface
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.experiments.systems import AVERAGE, Engine, HeldOut, load_translator
-from onmt_npmi.host.decoding import Decoding
 from onmt_npmi.progress import track
 from onmt_npmi.text.testsets import Segment
+from onmt_npmi.translation.decoding import Decoding
 
 _GREEDY = Decoding(beam_size=1, batch_size=128)
 

@@ -17,10 +17,10 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.experiments import systems
 from onmt_npmi.experiments.results import with_default_metrics
-from onmt_npmi.experiments.schema import folder_names, read_settings
-from onmt_npmi.experiments.steps import Step
 from onmt_npmi.experiments.systems import AVERAGE, HeldOut
 from onmt_npmi.experiments.training import Config, change_config, read_config, training_step
+from onmt_npmi.jobs.schema import folder_names, read_settings
+from onmt_npmi.jobs.steps import Step
 
 _WINDOWS_IN_PART, _MAX_PARTS = 5, 16  # the parts of one search can run at once
 _EVERY_CHECKPOINT = {"keep_checkpoint": -1, "keep_best": None}

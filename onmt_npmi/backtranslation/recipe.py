@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.schema import folder_names
 from onmt_npmi.experiments.systems import Engine, HeldOut
-from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.jobs.schema import folder_names
+from onmt_npmi.translation.decoding import Decoding
 
 DEFAULT_WINDOW = 8
 MAX_ROUNDS, MAX_SHARDS = 20, 1000

@@ -13,9 +13,9 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.faults import is_copy, is_looping
 from onmt_npmi.experiments.systems import HeldOut, write_lines
 from onmt_npmi.files import atomic_write, write_json
-from onmt_npmi.host.decoding import Decoding
 from onmt_npmi.progress import track
 from onmt_npmi.text.lines import LongLine, read_lines
+from onmt_npmi.translation.decoding import Decoding
 
 COUNTS, TRANSLATIONS, FAULTS, NPMI = "counts.json", "translations.txt", "faults.txt", "npmi.txt"
 SOURCE, TARGET, MODEL = "source.txt", "target.txt", "model"
@@ -65,8 +65,8 @@ def export(
     Its pieces become the shortlist. In a joint vocabulary, that spares the search the other language's.
     """
     from onmt_npmi.checkpoints.export import export_ctranslate2, read_tokenization
-    from onmt_npmi.host.ctranslate2_engine import write_shortlist
     from onmt_npmi.host.tokenizer import Tokenizer
+    from onmt_npmi.translation.ctranslate2_engine import write_shortlist
 
     def lines() -> Iterator[str]:
         return chain.from_iterable(read_lines(*text, long_lines="cut") for text in learnt)
@@ -79,7 +79,7 @@ def export(
 
 def generate(folder: Path, *, model: Path, shard: Path, decoding: Decoding) -> None:
     """Line i of both outputs belongs to line i of the shard."""
-    from onmt_npmi.host.translator import Translator
+    from onmt_npmi.translation.translator import Translator
 
     outputs = track(Translator.load(model, decoding).translate(_lines(shard)), "Translating")
     with atomic_write(folder / TRANSLATIONS) as translations, atomic_write(folder / FAULTS) as faults:
@@ -98,7 +98,7 @@ def find_faults(translation: str, original: str) -> list[str]:
 
 
 def score(folder: Path, *, model: Path, translations: Path, shard: Path) -> None:
-    from onmt_npmi.scoring.scorer import PairScorer
+    from onmt_npmi.cleaning.scorer import PairScorer
 
     scores = PairScorer.load(model).score(zip(_lines(translations), _lines(shard), strict=True))
     values = (max(pair.npmi, _LOWEST_NPMI) if pair.scored else _LOWEST_NPMI for pair in scores)

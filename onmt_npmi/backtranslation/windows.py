@@ -8,10 +8,10 @@ from pathlib import Path
 
 from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.steps import read_json
 from onmt_npmi.experiments.systems import AVERAGE, HYPOTHESES, Engine, HeldOut, load_translator, write_lines
 from onmt_npmi.files import write_json
-from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.jobs.steps import read_json
+from onmt_npmi.translation.decoding import Decoding
 
 CHOICE = "choice.json"
 

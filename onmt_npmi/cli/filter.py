@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from onmt_npmi.cleaning.corpus import ScoredCorpus
 from onmt_npmi.cli.options import Encoding
 from onmt_npmi.cli.score import Column, Scores, ScoresEncoding, Source, Target
-from onmt_npmi.scoring.corpus import ScoredCorpus
 
 
 def command(
@@ -24,7 +24,7 @@ def command(
     scores_encoding: ScoresEncoding = "utf-8",
 ) -> None:
     """Keep a scored corpus's best pairs, and set the rest aside."""
-    from onmt_npmi.scoring.filtering import filter_corpus
+    from onmt_npmi.cleaning.filtering import filter_corpus
 
     scored = ScoredCorpus.open(scores, src, tgt, column=by, encoding=encoding, table_encoding=scores_encoding)
     filtered = filter_corpus(scored, out, keep=keep, minimum=minimum)

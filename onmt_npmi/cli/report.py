@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from onmt_npmi.cleaning.corpus import ScoredCorpus, require_files, require_output
 from onmt_npmi.cli.options import Device, Encoding
 from onmt_npmi.cli.score import Column, Scores, ScoresEncoding, Source, Target
-from onmt_npmi.host.decoding import MAX_TOKENS
-from onmt_npmi.scoring.corpus import ScoredCorpus, require_files, require_output
+from onmt_npmi.translation.decoding import MAX_TOKENS
 
 
 def command(
@@ -30,11 +30,11 @@ def command(
     require_output(out, inputs)
     scored = ScoredCorpus.open(scores, src, tgt, column=by, encoding=encoding, table_encoding=scores_encoding)
 
-    from onmt_npmi.scoring.report import write_report
+    from onmt_npmi.cleaning.report import write_report
 
     rescore = None
     if model:
-        from onmt_npmi.scoring.scorer import PairScorer, Scoring
+        from onmt_npmi.cleaning.scorer import PairScorer, Scoring
 
         rescore = PairScorer.load(model, device, Scoring(tokens=True, max_tokens=MAX_TOKENS)).score
     write_report(scored, out, rescore)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from onmt_npmi.cleaning.corpus import Corpus, require_files, require_output
+from onmt_npmi.cleaning.results import Scoring
 from onmt_npmi.cli.options import Device, Encoding
-from onmt_npmi.scoring.corpus import Corpus, require_files, require_output
-from onmt_npmi.scoring.results import Scoring
 
 Source = Annotated[Path, typer.Option(help="Raw source text, a sentence a line; plain or .gz.")]
 Target = Annotated[Path, typer.Option(help="Its target text, line for line.")]
@@ -41,6 +41,6 @@ def command(
     require_output(out, [model, src, tgt])
     corpus = Corpus.open(src, tgt, encoding)
 
-    from onmt_npmi.scoring.scoring_run import score_corpus
+    from onmt_npmi.cleaning.scoring_run import score_corpus
 
     score_corpus(model, corpus, out, scoring, device=device, restart=restart)

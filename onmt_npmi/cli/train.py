@@ -7,6 +7,6 @@ CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True, "help_optio
 
 def command(context: typer.Context) -> None:
     """Train, with the arguments of onmt_train: -config X.yaml."""
-    from onmt_npmi.host.launch import train
+    from onmt_npmi.training.launch import train
 
     train(context.args)

@@ -11,12 +11,12 @@ from typing import IO, Annotated
 import typer
 from tqdm import tqdm
 
+from onmt_npmi.cleaning.corpus import require_output
 from onmt_npmi.cli.options import Device, Encoding
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
-from onmt_npmi.host.decoding import Decoding
-from onmt_npmi.scoring.corpus import require_output
 from onmt_npmi.text.lines import STANDARD_INPUT, count_lines, read_lines
+from onmt_npmi.translation.decoding import Decoding
 
 logger = logging.getLogger(__name__)
 
@@ -71,9 +71,9 @@ def command(
     # A pipe can be read only once. A file is checked whole first, so that a bad line costs no work.
     total = None if _is_stream(src) else count_lines(src, encoding)
 
-    from onmt_npmi.host.translator import Translator
-    from onmt_npmi.scoring.reranking import best_translations
-    from onmt_npmi.scoring.scorer import PairScorer
+    from onmt_npmi.cleaning.reranking import best_translations
+    from onmt_npmi.cleaning.scorer import PairScorer
+    from onmt_npmi.translation.translator import Translator
 
     scorer = PairScorer.load(model, device) if scores or rerank else None
     translator = Translator.load(model, decoding, device)

@@ -8,9 +8,9 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.experiments import systems
 from onmt_npmi.experiments.design import Design
 from onmt_npmi.experiments.results import Results, compare, read_curve, read_scores, with_default_metrics
-from onmt_npmi.experiments.schema import folder_names, read_settings
-from onmt_npmi.experiments.steps import Plan, Step
 from onmt_npmi.experiments.training import HISTORY, Config, read_config, training_step, whole_number
+from onmt_npmi.jobs.schema import folder_names, read_settings
+from onmt_npmi.jobs.steps import Plan, Step
 
 
 class Experiment:

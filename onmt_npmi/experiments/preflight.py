@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.processes import ask
-from onmt_npmi.experiments.schema import key_lines
-from onmt_npmi.experiments.steps import Plan
 from onmt_npmi.experiments.training import Config, train
+from onmt_npmi.jobs.processes import ask
+from onmt_npmi.jobs.schema import key_lines
+from onmt_npmi.jobs.steps import Plan
 from onmt_npmi.text.config import describe_unknown_key
 
 
@@ -20,7 +20,7 @@ def check_training_keys(plan: Plan, files: Sequence[Path]) -> None:
 
 
 def _check(configs: dict[Path, Config], files: Sequence[Path]) -> None:
-    from onmt_npmi.host.launch import training_keys
+    from onmt_npmi.training.launch import training_keys
 
     unknown: dict[str, tuple[Path, str]] = {}  # key -> a run that has it, and the complaint
     for folder, config in configs.items():

@@ -14,8 +14,8 @@ from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts, mean_percent
 from onmt_npmi.evaluation.settings import METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import Scorer, paired_p_value
-from onmt_npmi.experiments.steps import read_json
 from onmt_npmi.experiments.systems import SCORES, STATISTICS
+from onmt_npmi.jobs.steps import read_json
 
 RESULTS_VERSION = 1
 

@@ -12,16 +12,16 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.steps import RETRY, Step
 from onmt_npmi.experiments.training import Config
 from onmt_npmi.files import atomic_write, write_json
-from onmt_npmi.host.decoding import Decoding
+from onmt_npmi.jobs.steps import RETRY, Step
 from onmt_npmi.progress import track
 from onmt_npmi.text.lines import read_lines
 from onmt_npmi.text.testsets import Segment, read_test_set
+from onmt_npmi.translation.decoding import Decoding
 
 if TYPE_CHECKING:
-    from onmt_npmi.host.translator import Translator
+    from onmt_npmi.translation.translator import Translator
 
 Engine = Literal["pytorch", "ctranslate2"]
 
@@ -58,7 +58,7 @@ class HeldOut:
 def load_translator(model: Path, decoding: Decoding, engine: Engine) -> "Translator":
     """`model` is a checkpoint, whichever the engine."""
     from onmt_npmi.checkpoints.export import export_ctranslate2
-    from onmt_npmi.host.translator import Translator
+    from onmt_npmi.translation.translator import Translator
 
     if engine == "pytorch":
         return Translator.load(model, decoding)

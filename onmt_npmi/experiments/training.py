@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.schema import read_mapping
-from onmt_npmi.experiments.steps import Step
 from onmt_npmi.files import atomic_write
+from onmt_npmi.jobs.schema import read_mapping
+from onmt_npmi.jobs.steps import Step
 from onmt_npmi.text.config import EMBEDDING_FILE_KEYS
 
 Config = dict[str, Any]  # keys of `onmt_train`
@@ -86,7 +86,7 @@ def train(folder: Path, *, config: Config, tuning: Config, code: Path | None) ->
     """`code`, a user's objective, is here only so that a change to it is noticed."""
     import torch
 
-    from onmt_npmi.host import launch
+    from onmt_npmi.training import launch
 
     config = {**config, **tuning, "save_model": folder / MODEL, "resume": True}
     ranks, on_gpu = config.get("world_size", 1), torch.cuda.is_available()

@@ -71,7 +71,7 @@ def _divert_training() -> None:
             train_as_host(opt, device_id)
             return
         from onmt_npmi.errors import exit_on_user_error
-        from onmt_npmi.host.launch import launch
+        from onmt_npmi.training.launch import launch
 
         opt.world_size = vars(opt).pop("_world_size", opt.world_size)
         with exit_on_user_error():

@@ -13,8 +13,8 @@ from onmt.translate import Translator as HostTranslator
 from torch.nn.utils.rnn import pad_sequence
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.decoding import Candidate, Decoding
 from onmt_npmi.host.saved_model import masks_padding
+from onmt_npmi.translation.decoding import Candidate, Decoding
 
 
 class TorchEngine:

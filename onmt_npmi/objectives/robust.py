@@ -2,7 +2,7 @@
 
 from npmi_kernels import npmi_weights_from_logprobs
 from onmt_npmi.objectives.base import Objective, ScoredBatch, Settings, Weighting
-from onmt_npmi.objectives.quality import Quality
+from onmt_npmi.quality import Quality
 
 
 class Robust(Objective):

@@ -11,7 +11,7 @@ from onmt_npmi.backtranslation import configs, synthesis
 from onmt_npmi.backtranslation.pipeline import Pipeline
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.steps import Plan
+from onmt_npmi.jobs.steps import Plan
 from onmt_npmi.text.lines import read_lines
 from tests.backtranslation.conftest import write_recipe
 from tests.experiments.actions import wait_until

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from onmt_npmi.data.batch import BatchSize, Pair
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.data.batch import BatchSize, Pair
-from onmt_npmi.host.training.early_stopping import patience_left
+from onmt_npmi.training.early_stopping import patience_left
 
 
 @pytest.fixture

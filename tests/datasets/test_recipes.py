@@ -12,8 +12,8 @@ from onmt_npmi.datasets.recipe import (
     render_config,
     rescale,
 )
-from onmt_npmi.host.launch import train
 from onmt_npmi.text.config import read_yaml
+from onmt_npmi.training.launch import train
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SMALL = (

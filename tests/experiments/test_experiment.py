@@ -14,8 +14,8 @@ from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.experiment import Experiment
 from onmt_npmi.experiments.report import publish
-from onmt_npmi.experiments.steps import Plan
 from onmt_npmi.files import atomic_write
+from onmt_npmi.jobs.steps import Plan
 from onmt_npmi.objectives.schedule import Schedule
 from tests.experiments.actions import wait_until
 from tests.inference.toy import run_command

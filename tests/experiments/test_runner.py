@@ -9,10 +9,10 @@ import pytest
 from filelock import FileLock
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments import processes, slots
-from onmt_npmi.experiments.runner import run_plan
-from onmt_npmi.experiments.slots import Hardware, make_slots
-from onmt_npmi.experiments.steps import Plan, Step
+from onmt_npmi.jobs import processes, slots
+from onmt_npmi.jobs.runner import run_plan
+from onmt_npmi.jobs.slots import Hardware, make_slots
+from onmt_npmi.jobs.steps import Plan, Step
 from tests.conftest import ROOT
 from tests.experiments import actions
 
@@ -138,7 +138,7 @@ def test_sigterm_lets_a_step_save_and_starts_no_other(tmp_path, whole_group):
 def test_a_scheduler_killed_as_it_starts_leaves_no_process(tmp_path):
     code = (
         f"import sys; sys.path.insert(0, {str(ROOT)!r}); from tests.experiments import actions;"
-        "from onmt_npmi.experiments.processes import ask; ask(actions.kill_scheduler)"
+        "from onmt_npmi.jobs.processes import ask; ask(actions.kill_scheduler)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -signal.SIGKILL
     with FileLock(tmp_path / "alive.lock", timeout=10) as lock:

@@ -1,7 +1,7 @@
 import pytest
 
 from onmt_npmi.checkpoints.export import export_ctranslate2
-from onmt_npmi.host import launch
+from onmt_npmi.training import launch
 from tests.inference import toy
 
 

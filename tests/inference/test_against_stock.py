@@ -5,7 +5,7 @@ from ctranslate2.converters import OpenNMTPyConverter
 
 from onmt_npmi.checkpoints.export import export_ctranslate2
 from onmt_npmi.checkpoints.format import allow_host_options
-from onmt_npmi.host.translator import Decoding, Translator
+from onmt_npmi.translation.translator import Decoding, Translator
 from tests.inference import toy
 
 

@@ -10,7 +10,7 @@ import torch
 from onmt_npmi.checkpoints.export import export_ctranslate2, export_pytorch
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.translator import Decoding, Translator
+from onmt_npmi.translation.translator import Decoding, Translator
 from tests.inference import toy
 
 LINES = toy.sentences(30, seed=7)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from onmt_npmi.checkpoints.export import export_ctranslate2
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.decoding import Candidate
 from onmt_npmi.host.saved_model import load_model, resolve_device
 from onmt_npmi.host.tokenizer import Tokenizer
-from onmt_npmi.host.translator import Decoding, Translator
+from onmt_npmi.translation.decoding import Candidate
+from onmt_npmi.translation.translator import Decoding, Translator
 from tests.inference import toy
 
 LINES = toy.sentences(40, seed=5)

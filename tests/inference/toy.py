@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from onmt_npmi.checkpoints.format import allow_host_options
 from onmt_npmi.cli.main import app
-from onmt_npmi.host import launch
+from onmt_npmi.training import launch
 
 WORDS = {
     **{"the": "der", "dog": "Hund", "cat": "Katze", "runs": "läuft", "sleeps": "schläft"},

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from benchmarks.noise.generator import KINDS, MIXTURES
 from onmt_npmi.objectives.npmi import Npmi
-from onmt_npmi.objectives.quality import REASONS, Quality
-from onmt_npmi.objectives.quality.spelling import Role, spell
 from onmt_npmi.objectives.robust import Robust
+from onmt_npmi.quality import REASONS, Quality
+from onmt_npmi.quality.spelling import Role, spell
 from tests.objectives.toy_languages import World
 
 WORLDS = {

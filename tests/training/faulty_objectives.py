@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.training.validation import Validator
 from onmt_npmi.objectives import Option
 from onmt_npmi.objectives.cross_entropy import CrossEntropy
+from onmt_npmi.training.validation import Validator
 
 
 class Watched(CrossEntropy):

@@ -10,7 +10,7 @@ from onmt.trainer import build_trainer as build_stock_trainer
 from onmt.utils import Optimizer, Statistics
 from onmt.utils.misc import set_random_seed
 
-from onmt_npmi.host.data.batch import collate
+from onmt_npmi.data.batch import collate
 from onmt_npmi.host.models.layers import CheapDropout
 from tests.tiny import latest, weights
 
@@ -168,7 +168,7 @@ def test_a_step_reads_no_value_back_from_the_device(tiny, tmp_path, objective, m
     )
     step = trainer.parts.step
     step.device = torch.device("meta")
-    monkeypatch.setattr("onmt_npmi.host.training.step.autocast", lambda *_: torch.enable_grad())
+    monkeypatch.setattr("onmt_npmi.training.step.autocast", lambda *_: torch.enable_grad())
     step.objective.to("meta")
     for learner in step.learners:
         learner.scorer.to("meta")

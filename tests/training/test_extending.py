@@ -7,7 +7,7 @@ import torch
 import yaml
 
 from onmt_npmi.checkpoints.format import load_checkpoint
-from onmt_npmi.host.launch import train
+from onmt_npmi.training.launch import train
 from tests.conftest import ROOT
 from tests.tiny import latest
 

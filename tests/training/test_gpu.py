@@ -3,7 +3,7 @@ import warnings
 import pytest
 import torch
 
-from onmt_npmi.host.launch import train
+from onmt_npmi.training.launch import train
 from tests.tiny import latest, weights
 
 pytestmark = pytest.mark.gpu

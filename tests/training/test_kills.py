@@ -7,7 +7,7 @@ import torch
 
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
-from onmt_npmi.host.launch import train
+from onmt_npmi.training.launch import train
 from tests.tiny import latest, weights
 
 
@@ -24,7 +24,7 @@ def test_twenty_kills_at_random_times_lose_nothing(tiny, tmp_path):
     config = tiny.config(tmp_path / "killed", train_steps=0, **keys)
     run, clock, steps = Run(tmp_path / "killed/model"), random.Random(1), [0]
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["onmt_npmi.host.launch", "torch._dynamo"])
+    context.set_forkserver_preload(["onmt_npmi.training.launch", "torch._dynamo"])
     for kill in range(20):
         process = context.Process(target=train, args=(["-config", str(config)],))
         process.start()

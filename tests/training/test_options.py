@@ -5,7 +5,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from onmt_npmi.host.launch import parse, train
+from onmt_npmi.training.launch import parse, train
 from tests.tiny import latest, run_command, script
 
 
@@ -155,7 +155,7 @@ def test_reports_and_tensorboard_show_our_figures(tiny, tmp_path, caplog):
 def test_the_warning_of_uneven_weights_names_keys_that_the_run_uses(
     tiny, tmp_path, caplog, monkeypatch, schedule, remedy
 ):
-    monkeypatch.setattr("onmt_npmi.host.training.reports.LOW_ESS", 1.1)
+    monkeypatch.setattr("onmt_npmi.training.reports.LOW_ESS", 1.1)
     tiny.train(tmp_path, report_every=1, **schedule)
     assert caplog.text.count(f"carry the whole loss. {remedy}") == 1
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from onmt_npmi.checkpoints.run import Run
-from onmt_npmi.host.launch import train
+from onmt_npmi.training.launch import train
 from tests.tiny import latest, run_command, script, weights
 
 WATCHED = f"{Path(__file__).with_name('faulty_objectives.py')}:Watched"
@@ -42,7 +42,7 @@ def as_a_node(config, rank, port):
 def two_nodes(config):
     """The exit status and log of each rank."""
     context, port = multiprocessing.get_context("forkserver"), free_port()
-    context.set_forkserver_preload(["onmt_npmi.host.launch", "torch._dynamo"])
+    context.set_forkserver_preload(["onmt_npmi.training.launch", "torch._dynamo"])
     processes = [context.Process(target=as_a_node, args=(config, rank, port)) for rank in (0, 1)]
     for process in processes:
         process.start()

@@ -7,9 +7,9 @@ import torch
 
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
-from onmt_npmi.host.data.corpus import Corpus
-from onmt_npmi.host.training.reports import Reports
-from onmt_npmi.host.training.trainer import Trainer
+from onmt_npmi.data.corpus import Corpus
+from onmt_npmi.training.reports import Reports
+from onmt_npmi.training.trainer import Trainer
 from tests.tiny import latest, run_command, script, weights
 
 SAMPLING = {
@@ -142,7 +142,7 @@ def scripted_bleu(monkeypatch):
             "report_validation",
             lambda self, step, *rest: report(self, step, *rest) | {"bleu": by_step[step]},
         )
-        monkeypatch.setattr("onmt_npmi.host.training.validation.Validator._translate", lambda *_: {})
+        monkeypatch.setattr("onmt_npmi.training.validation.Validator._translate", lambda *_: {})
 
     return script_bleu
 
@@ -166,7 +166,7 @@ def test_the_best_checkpoints_and_the_patience_outlive_a_resume(tiny, tmp_path, 
 def test_validation_bleu_pairs_each_line_with_its_reference(tiny, tmp_path, monkeypatch):
     lines = ["der Hund sieht die Katze", "", "die Katze\u2028 sieht den Hund", "der Mann sieht den Hund"]
     (tmp_path / "valid").write_text("\n".join(lines), encoding="utf-8")
-    monkeypatch.setattr("onmt_npmi.host.translator.Translator.translate", lambda _, sources: sources)
+    monkeypatch.setattr("onmt_npmi.translation.translator.Translator.translate", lambda _, sources: sources)
     data = {
         "train": tiny.corpus("train"),
         "valid": dict.fromkeys(["path_src", "path_tgt"], str(tmp_path / "valid")),
@@ -211,7 +211,7 @@ def test_running_out_of_gpu_memory_stops_the_run_instead_of_dropping_the_batch(t
     def out_of_memory(*_, **__):
         raise torch.cuda.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("onmt_npmi.host.training.step.Step.accumulate", out_of_memory)
+    monkeypatch.setattr("onmt_npmi.training.step.Step.accumulate", out_of_memory)
     with pytest.raises(SystemExit, match="out of GPU memory in step 1"):
         tiny.train(tmp_path)
 

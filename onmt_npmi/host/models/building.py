@@ -12,8 +12,8 @@ from onmt.modules import Embeddings
 from onmt.utils.logging import logger
 from torch import nn
 
+from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.data.vocabularies import Vocabularies
 from onmt_npmi.host.models.compilation import compile_layers
 from onmt_npmi.host.models.layers import speed_up
 

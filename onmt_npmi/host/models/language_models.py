@@ -14,9 +14,9 @@ from onmt.utils.parse import ArgumentParser
 from torch import nn
 
 from onmt_npmi.checkpoints.format import EXTENSION_KEY, load_checkpoint
+from onmt_npmi.data.buckets import derive_seed
+from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.data.buckets import derive_seed
-from onmt_npmi.host.data.vocabularies import Vocabularies
 from onmt_npmi.host.models.building import build_model, saved_form
 from onmt_npmi.objectives.base import Side
 

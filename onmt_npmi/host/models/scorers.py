@@ -8,7 +8,7 @@ from onmt.models.model import LanguageModel
 from torch import Tensor, nn
 
 from npmi_kernels import linear_cross_entropy
-from onmt_npmi.host.data.batch import Batch
+from onmt_npmi.data.batch import Batch
 from onmt_npmi.objectives.base import Side
 
 

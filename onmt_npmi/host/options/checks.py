@@ -13,8 +13,8 @@ from onmt.utils.parse import ArgumentParser
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.options.keys import CORPUS_KEYS
-from onmt_npmi.host.training.early_stopping import CRITERIA
 from onmt_npmi.text.config import EMBEDDING_FILE_KEYS, refuse_unknown_keys
+from onmt_npmi.training.early_stopping import CRITERIA
 
 # Host option -> the values that we honour.
 HONOURED: dict[str, tuple[Any, ...]] = {

@@ -1,0 +1,130 @@
+"""A corpus in two files, and the same corpus joined with its table of scores."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from onmt_npmi.cleaning.table import CHECKSUM, SPREADSHEETS, Row, checksum, read_rows
+from onmt_npmi.errors import UserError
+from onmt_npmi.progress import track
+from onmt_npmi.text.lines import STANDARD_INPUT, LongLines, read_lines, read_parallel, require_equal_counts
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    source: Path
+    target: Path
+    encoding: str
+    size: int
+
+    @classmethod
+    def open(cls, source: Path, target: Path, encoding: str = "utf-8") -> "Corpus":
+        """Check every line of both files, so that a bad one costs no work."""
+        require_files([source, target])
+        size = require_equal_counts([(path, _count_lines(path, encoding)) for path in (source, target)])
+        return cls(source=source, target=target, encoding=encoding, size=size)
+
+    def pairs(self, long_lines: LongLines = "cut") -> Iterator[tuple[str, str]]:
+        lines = read_parallel([self.source, self.target], self.encoding, long_lines)
+        try:
+            yield from ((x, y) for _, (x, y) in zip(range(self.size), lines, strict=True))
+        except ValueError:
+            raise UserError(
+                f"{self.source} and {self.target} had {self.size:,} lines, but changed while they were read"
+            ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredCorpus:
+    corpus: Corpus
+    table: Path
+    column: str = "quality"
+    table_encoding: str = "utf-8"
+
+    @classmethod
+    def open(
+        cls, table: Path, source: Path, target: Path, *, column: str, encoding: str, table_encoding: str
+    ) -> "ScoredCorpus":
+        """The table's start is checked first, since a large corpus takes minutes."""
+        require_files([table])
+        column = column.strip().lower()  # as the headings are read
+        next(read_rows(table, column, table_encoding), None)
+        corpus = Corpus.open(source, target, encoding)
+        return cls(corpus=corpus, table=table, column=column, table_encoding=table_encoding)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.table, self.corpus.source, self.corpus.target]
+
+    def rows(self) -> Iterator[Row]:
+        """In the table's order, and not yet checked against the corpus."""
+        return read_rows(self.table, self.column, self.table_encoding)
+
+    def pairs(self, long_lines: LongLines = "cut") -> Iterator[tuple[Row, str, str]]:
+        """Each pair with its row, in the corpus's order. Raises at the first that does not fit."""
+        rows, files = _by_line(self.rows()), f"{self.corpus.source} and {self.corpus.target}"
+        unchecked = 0
+        for line, (source, target) in enumerate(self.corpus.pairs(long_lines), start=1):
+            row = next(rows, None)
+            if row and row.line < line:
+                raise UserError(f"{self.table}: has two rows for line {row.line}")
+            if not row or row.line > line:
+                raise UserError(
+                    f"{self.table}: has no row for line {line}, but {files} have {self.corpus.size:,} lines; "
+                    "it belongs to other files, or has lost rows"
+                )
+            if row.checksum and row.checksum != checksum(source, target):
+                raise UserError(
+                    f"{self.table}: these scores belong to other files: line {line} of {files} is not the "
+                    "pair that was scored"
+                )
+            unchecked += not row.checksum
+            yield row, source, target
+        if row := next(rows, None):
+            raise UserError(
+                f"{self.table}: has a row too many, for line {row.line}: "
+                f"{files} have {self.corpus.size:,} lines"
+            )
+        if unchecked:
+            logger.warning("Rows without a %s, which may belong to other files: %d", CHECKSUM, unchecked)
+
+
+def require_output(out: Path, inputs: Sequence[Path]) -> None:
+    """`out` must be a plain file, new or old, and none of the inputs."""
+    if str(out) == STANDARD_INPUT or (out.exists() and not out.is_file()) or out.parent == Path("/dev"):
+        raise UserError(f"{out}: is a folder or a stream; name a file to write")
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise UserError(f"{out}: is one of the inputs, and would be overwritten; choose another name")
+    if out.suffix.lower() in (".gz", *SPREADSHEETS):  # nothing could read it back under that name
+        raise UserError(f"{out}: will be plain text; choose a name that does not end in {out.suffix}")
+
+
+def require_files(paths: Sequence[Path]) -> None:
+    for path in paths:
+        if str(path) == STANDARD_INPUT or path.is_fifo() or path.is_char_device():
+            raise UserError(
+                f"{path}: is read more than once, so it must be a file (plain or .gz), not a pipe"
+            )
+        path.stat()  # a mistyped name shows now, not after the other files have been read
+
+
+def _count_lines(path: Path, encoding: str) -> int:
+    return sum(1 for _ in track(read_lines(path, encoding, "cut"), f"Checking {path.name}"))
+
+
+def _by_line(rows: Iterator[Row]) -> Iterator[Row]:
+    """Stream rows while they are in order. From the first that is not, sort the rest on disk."""
+    for line, row in enumerate(rows, start=1):
+        if row.line == line:
+            yield row
+            continue
+        with closing(sqlite3.connect("")) as database:  # a temporary file
+            database.execute(f"create table rows ({', '.join(Row._fields)})")
+            database.executemany(f"insert into rows values ({', '.join('?' * len(row))})", chain([row], rows))
+            yield from map(Row._make, database.execute("select * from rows order by line"))

@@ -1,0 +1,108 @@
+"""A scored corpus as one self-contained page, whose size does not grow with the corpus."""
+
+import base64
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from onmt_npmi.cleaning.corpus import ScoredCorpus
+from onmt_npmi.cleaning.results import OK, PairScore
+from onmt_npmi.cleaning.survey import SAMPLED_SCORES, Example, Survey, survey_corpus
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import atomic_write
+from onmt_npmi.pages import render_page
+
+# `PairScorer.score`, with token scores and a `max_tokens` no lower than the table's.
+# A report without it needs no torch.
+Rescore = Callable[[Iterable[tuple[str, str]]], Iterator[PairScore]]
+TokenScores = tuple[Sequence[str], Sequence[float]]
+
+_MAX_TOKENS, _MAX_TOKEN_LENGTH = 120, 40  # that an example shows
+_WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
+
+
+class Token(NamedTuple):
+    gap: str  # what parts it from the token before
+    text: str
+    npmi: float
+
+
+def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = None, note: str = "") -> None:
+    survey = survey_corpus(scored)
+    examples = [example for example in survey.examples() if example[0].scored]
+    notes = [note] if note else []
+    found: list[TokenScores]
+    if rescore:
+        scores = list(rescore((source, target) for _, source, target in examples))
+        found = [(score.tokens, score.token_npmi) for score in scores]
+        if any(
+            _differs(scored.column, example, score) for example, score in zip(examples, scores, strict=True)
+        ):
+            notes.append("The tokens are coloured by a model that gives other scores than the table's.")
+    else:
+        found = [_stored_tokens(scored.table, example) for example in examples]
+        if examples and not any(tokens for tokens, _ in found):
+            notes.append("To colour each target token by its NPMI, add --model, or score with --tokens.")
+    html = render_page(
+        "cleaning/report.html.j2",
+        scored=scored,
+        survey=survey,
+        notes=notes,
+        histogram=_histogram(survey, scored.column) if any(survey.bars) else None,
+        tokens={row.line: _readable(*each) for (row, _, _), each in zip(examples, found, strict=True)},
+        sampled=SAMPLED_SCORES,
+        ok=OK,
+    )
+    with atomic_write(page) as file:
+        file.write(html)
+
+
+def _differs(column: str, example: Example, score: PairScore) -> bool:
+    row = example[0]
+    return abs(getattr(score, column, row.score) - row.score) > 0.01
+
+
+def _stored_tokens(table: Path, example: Example) -> TokenScores:
+    row = example[0]
+    if not (row.tokens and row.token_npmi):
+        return (), ()
+    try:
+        tokens, values = list(map(str, json.loads(row.tokens))), list(map(float, json.loads(row.token_npmi)))
+        if len(tokens) == len(values):
+            return tokens, values
+    except (ValueError, TypeError):
+        pass
+    raise UserError(f"{table}: the token scores of the pair on line {row.line} are damaged; add --model")
+
+
+def _readable(tokens: Sequence[str], values: Sequence[float]) -> list[Token]:
+    """SentencePiece's pieces join into words again. Other tokens stand apart, with their joiners."""
+    pieces = any(token.startswith(_WORD_START) for token in tokens)
+    shown = []
+    for place, (token, npmi) in enumerate(zip(tokens[:_MAX_TOKENS], values, strict=False), start=1):
+        apart = not pieces or token.startswith(_WORD_START) or place == len(tokens)
+        shown.append(Token(" " * apart, token.removeprefix(_WORD_START)[:_MAX_TOKEN_LENGTH], npmi))
+    return shown
+
+
+def _histogram(survey: Survey, column: str) -> str:
+    """An SVG image in a data address. The scale is logarithmic, since the tail is what matters."""
+    style = {"svg.fonttype": "none", "svg.hashsalt": "onmt-npmi", "text.parse_math": False}
+    with matplotlib.rc_context(style):  # type: ignore[arg-type]
+        figure = Figure(figsize=(9, 2.8), layout="constrained")
+        axes = figure.add_subplot(xlabel=column, ylabel="pairs (log scale)", axisbelow=True)
+        axes.set(yscale="log", ylim=(0.7, max(1.5 * max(survey.bars), 12)), xticks=survey.band_edges)
+        width = survey.edges[1] - survey.edges[0]
+        axes.bar(survey.edges[:-1], survey.bars, width, align="edge", color="#1a5a96", edgecolor="white")
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
+        axes.grid(axis="y", color="#e4e4e4")
+        axes.spines[["top", "right"]].set_visible(False)
+        image = io.BytesIO()
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

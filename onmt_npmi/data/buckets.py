@@ -1,0 +1,115 @@
+"""The order of the training data.
+
+Corpora are mixed into one endless sequence, which is cut into buckets. Bucket k depends on the seed
+and on k alone. So any worker or rank can make it, and a resumed run starts there without a replay.
+"""
+
+import math
+import zlib
+from array import array
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from onmt_npmi.data.batch import BatchSize, Pair
+from onmt_npmi.data.corpus import Corpus
+from onmt_npmi.data.encoding import PairEncoder, seed_transforms
+
+
+def derive_seed(seed: int, *purpose: int | str) -> int:
+    """An independent 32-bit seed for each purpose."""
+    words = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose]
+    return int(np.random.SeedSequence([seed, len(words), *words]).generate_state(1)[0])
+
+
+@dataclass(frozen=True)
+class Bucket:
+    ids: np.ndarray  # every source and target, end to end
+    bounds: np.ndarray  # [2 * pairs + 1] where each begins in `ids`
+    lines: np.ndarray  # [pairs]
+    batches: list[np.ndarray]  # indices of pairs, in training order
+    dropped: int  # by a transform, or for their length
+
+    def pairs(self, batch: int) -> list[Pair]:
+        indices = self.batches[batch]
+        spans = zip(
+            *(self.bounds[2 * indices + i].tolist() for i in range(3)),
+            self.lines[indices].tolist(),
+            strict=True,
+        )
+        return [
+            Pair(self.ids[start:middle], self.ids[middle:end], line) for start, middle, end, line in spans
+        ]
+
+
+class Buckets:
+    """`buckets[k]` is bucket k. A pass draws as many pairs as the corpora hold, shared out by weight."""
+
+    def __init__(
+        self,
+        corpora: Sequence[Corpus],
+        encoder: PairEncoder,
+        batch_size: BatchSize,
+        *,
+        bucket_size: int,
+        seed: int,
+    ) -> None:
+        self.corpora, self.encoder, self.batch_size, self.seed = corpora, encoder, batch_size, seed
+        self.pass_size = sum(corpus.size for corpus in corpora)
+        self.per_pass = math.ceil(self.pass_size / bucket_size)
+        weights = [Fraction(str(corpus.weight)) for corpus in corpora]
+        self.shares = [weight / sum(weights) for weight in weights]
+        self._orders: dict[str, tuple[int, np.ndarray]] = {}  # corpus -> its latest epoch and order
+
+    @property
+    def identity(self) -> str:
+        """Changes with whatever changes the buckets."""
+        corpora = [
+            (corpus.name, corpus.size, str(share))
+            for corpus, share in zip(self.corpora, self.shares, strict=True)
+        ]
+        return repr((corpora, self.per_pass, self.batch_size, self.seed))
+
+    def __getitem__(self, number: int) -> Bucket:
+        with ThreadPoolExecutor(1) as fresh_thread:  # see `seed_transforms`
+            return fresh_thread.submit(self._make, number).result()
+
+    def _make(self, number: int) -> Bucket:
+        seed = derive_seed(self.seed, "bucket", self.corpora[0].name, number)
+        seed_transforms(seed)
+        ids, bounds, lines, drawn = array("i"), array("q", [0]), array("q"), 0
+        for corpus, share in zip(self.corpora, self.shares, strict=True):
+            start, end = (
+                math.floor(k * self.pass_size // self.per_pass * share) for k in (number, number + 1)
+            )
+            drawn += end - start
+            for pair in self.encoder.encode(corpus, self._draw(corpus, start, end), training=True):
+                for side in (pair.source, pair.target):
+                    ids.extend(side)
+                    bounds.append(len(ids))
+                lines.append(pair.line)
+
+        generator = np.random.default_rng(seed)
+        mixed = generator.permutation(len(lines))  # or pairs of equal length would batch by corpus
+        lengths = np.diff(bounds).reshape(-1, 2)[mixed]  # [pairs, 2]
+        batches = [mixed[batch] for batch in self.batch_size.split(lengths[:, 0], lengths[:, 1])]
+        shuffled = [batches[i] for i in generator.permutation(len(batches))]
+        return Bucket(np.asarray(ids), np.asarray(bounds), np.asarray(lines), shuffled, drawn - len(lines))
+
+    def _draw(self, corpus: Corpus, start: int, end: int) -> Iterator[int]:
+        """Draws `start` to `end` of a corpus that is shuffled anew for each epoch."""
+        while start < end:
+            epoch, offset = divmod(start, corpus.size)
+            drawn = self._order(corpus, epoch)[offset : offset + end - start]
+            yield from np.sort(drawn)  # the disk is read forwards
+            start += len(drawn)
+
+    def _order(self, corpus: Corpus, epoch: int) -> np.ndarray:
+        if corpus.name not in self._orders or self._orders[corpus.name][0] != epoch:
+            order = np.arange(corpus.size, dtype=np.uint32)
+            np.random.default_rng(derive_seed(self.seed, "order", corpus.name, epoch)).shuffle(order)
+            self._orders[corpus.name] = (epoch, order)
+        return self._orders[corpus.name][1]

@@ -1,0 +1,1 @@
+"""Resumable steps, their fingerprints and their processes."""

@@ -1,0 +1,1 @@
+"""A loaded checkpoint: its settings, tokenizer and models."""

@@ -1,0 +1,103 @@
+"""A pair's quality, judged against running statistics of the training corpus.
+
+Each check gives a deviation: how far the pair lies on the bad side of the typical pair, in standard
+deviations of the good pairs. The Euclidean norm of the deviations sets the quality.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from onmt_npmi.data.scored import ScoredBatch
+from onmt_npmi.quality.alignment import Alignment, Dependence, measure_dependence
+from onmt_npmi.quality.norms import NpmiNorm, SurfaceNorm
+from onmt_npmi.quality.surface import Surface
+
+# A fault often trips later checks too, so the first one that fails by itself gives the reason.
+REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "addition", "omission")
+
+VERSION = 1  # of the statistics in a checkpoint
+
+LIMIT = 3.0  # the norm at which the quality is a half
+STEEPNESS = 4.0
+_ODD_END_NATS = 4.0
+
+SETTLING_BATCHES = 50  # batches are sorted by length, so a few of them say little about the corpus
+_PLAIN = 0.65  # the largest deviation in language of a plain sentence
+_UNFILTERED_EVERY = 16  # such a batch counts whole, so that no first impression can last for ever
+
+
+class Judgement(NamedTuple):
+    quality: Tensor  # [B] from 0 to 1; under 0.5, the pair is likely noise
+    reason: Tensor  # [B] index into REASONS; 0 where the quality is 0.5 or more
+
+
+class Quality(torch.nn.Module):
+    """An objective keeps this as its `quality`, and the statistics then travel in its checkpoints."""
+
+    batches: Tensor  # [] observed so far
+
+    def __init__(self, source_tokens: Sequence[str], target_tokens: Sequence[str]) -> None:
+        super().__init__()
+        self.surface = Surface(source_tokens, target_tokens)
+        self.surface_norm = SurfaceNorm()
+        self.npmi_norm = NpmiNorm()
+        self.alignment = Alignment()
+        self.register_buffer("version", torch.tensor(VERSION))
+        self.register_buffer("batches", torch.tensor(0))
+
+    def restore(self, objective_state: Mapping[str, Tensor]) -> bool:
+        """Load the statistics from a checkpoint's objective buffers. False if it has none to use."""
+        version, batches = (objective_state.get(f"quality.{name}", 0) for name in ("version", "batches"))
+        if version != VERSION or batches < SETTLING_BATCHES:
+            return False
+        self.load_state_dict({name: objective_state[f"quality.{name}"] for name in self.state_dict()})
+        return True
+
+    def judge(self, batch: ScoredBatch) -> Judgement:
+        """Each row's result depends on that row and on the statistics alone."""
+        surface = self.surface_norm.standardise(self.surface.measure(batch))
+        deviations = self._deviations(surface, measure_dependence(batch))
+        quality = _quality(deviations)
+        return Judgement(quality, (deviations.clamp(max=LIMIT).argmax(1) + 1) * (quality < 0.5))
+
+    def observe(self, batch: ScoredBatch) -> Tensor:
+        """The quality [B] of a training batch, 1 until the statistics settle; they learn from it."""
+        measures, dependence = self.surface.measure(batch), measure_dependence(batch)
+        surface = self.surface_norm.standardise(measures)
+        deviations = self._deviations(surface, dependence)
+        quality = _quality(deviations).where(self.batches >= SETTLING_BATCHES, 1.0)
+
+        self.batches += 1
+        unfiltered = self.batches % _UNFILTERED_EVERY == 0
+        real = batch.target_mask[:, 0]
+        good = real & ((quality >= 0.5) | unfiltered)
+        retained = 1 - 4 / self.batches.clamp(100, 8000)  # memory grows with the run, whatever its length
+        self.surface_norm.learn(measures, good, retained)
+        self.surface.count(measures, surface[:, 1:3] < _PLAIN, retained)
+        # Copies depend on their source most of all, and never set these norms. They move fast, as the models learn.
+        translated = real & (deviations[:, 0] < LIMIT)
+        self.alignment.learn(dependence.evidence, translated, retained**4)
+        counted = good & translated & (self.npmi_norm.is_plausible(dependence.npmi) | unfiltered)
+        self.npmi_norm.learn(dependence.npmi, counted, retained**4)
+        return quality
+
+    def _deviations(self, surface: Tensor, dependence: Dependence) -> Tensor:
+        """[B, 6], in the order of REASONS[1:], from the standardised surface measures."""
+        words, length = _beyond_the_first(surface[:, :3]), surface[:, 3]
+        unrelated = 2 * LIMIT * (1 - self.alignment.probability(dependence.evidence))
+        misaligned = torch.maximum(unrelated, _beyond_the_first(self.npmi_norm.shortfall(dependence.npmi)))
+        # Translators expand and condense, so a length counts for more where the models see a fault too.
+        length = length * (0.8 + 0.7 * (dependence.odd_end / _ODD_END_NATS).clamp(0, 1))
+        return torch.cat([words, torch.stack([misaligned, length, -length], 1)], 1).relu()
+
+
+def _beyond_the_first(deviation: Tensor) -> Tensor:
+    """An odd topic or a hard sentence is no fault, so the first deviation is no evidence. LIMIT stays."""
+    return (deviation - 1) * (LIMIT / (LIMIT - 1))
+
+
+def _quality(deviations: Tensor) -> Tensor:
+    return torch.sigmoid(STEEPNESS * (LIMIT - deviations.norm(dim=1)))

@@ -1,0 +1,203 @@
+"""From options to a trainer that is ready to run. Everything is checked before the first step."""
+
+import secrets
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import torch
+from onmt.inputters.inputter import dict_to_vocabs
+from onmt.modules.embeddings import prepare_pretrained_embeddings
+from onmt.utils.logging import logger
+from onmt.utils.parse import ArgumentParser
+
+from npmi_kernels import BackendUnavailable, resolve_backend
+from onmt_npmi.checkpoints.format import EXTENSION_KEY, Checkpoint, load_checkpoint
+from onmt_npmi.data.batch import BatchSize
+from onmt_npmi.data.blocks import BLOCKS, MIX, TrainingData
+from onmt_npmi.data.buckets import Buckets
+from onmt_npmi.data.corpus import Corpus, open_corpus
+from onmt_npmi.data.encoding import PairEncoder
+from onmt_npmi.data.stream import BatchStream
+from onmt_npmi.data.vocabularies import Vocabularies, build_vocabularies
+from onmt_npmi.errors import UserError
+from onmt_npmi.host.models.building import build_model
+from onmt_npmi.host.models.language_models import LanguageModel, build_language_models
+from onmt_npmi.host.models.scorers import Head, Scorer
+from onmt_npmi.host.options.checks import check_as_host, check_data, check_options
+from onmt_npmi.host.options.continuation import merge_options, starting_checkpoint
+from onmt_npmi.host.options.idle import warn_of_idle_keys
+from onmt_npmi.objectives.base import Side
+from onmt_npmi.ranks import Ranks
+from onmt_npmi.training.graphs import GraphedStep
+from onmt_npmi.training.learner import Learner
+from onmt_npmi.training.saver import Saver
+from onmt_npmi.training.step import Step
+from onmt_npmi.training.tally import Tally
+from onmt_npmi.training.trainer import Parts, Trainer
+from onmt_npmi.training.validation import Validator
+from onmt_npmi.training.weighting import build_objective, build_schedule
+
+
+def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
+    checkpoint = _settle_options(opt, ranks)
+    head = _choose_head(opt, ranks)
+    vocabs = _vocabularies(opt, checkpoint)
+    batch_size = BatchSize(size=opt.batch_size, unit=opt.batch_type, multiple=opt.batch_size_multiple or 1)
+    data, validator = _open_data(opt, vocabs, batch_size, ranks)
+
+    ours = checkpoint.get(EXTENSION_KEY, {}) if checkpoint and not opt.update_vocab else {}
+    resume = ours.get("resume") if opt.reset_optim != "all" else None
+    objective = build_objective(opt, vocabs, head, resume).to(ranks.device)
+    torch.manual_seed(opt.seed)  # as the host does, so that a seed gives its initial model
+    model = build_model(opt, vocabs, checkpoint, ranks.device, compiled=opt.torch_compile)
+    logger.info(f"The main model: {sum(parameter.numel() for parameter in model.parameters()):,} parameters.")
+    continued = ours.get("language_models", {})
+    language_models = build_language_models(opt, vocabs, objective.language_models, continued, ranks.device)
+
+    graphed = _uses_graphs(opt, ranks)
+    step = (GraphedStep if graphed else Step)(
+        Learner(Scorer(model, head), opt, ranks),
+        _language_learners(language_models, head, opt, ranks),
+        objective,
+        Tally(),
+        device=ranks.device,
+        model_dtype=opt.model_dtype,
+    )
+    steps_done = _restore_optimizers(step, opt, checkpoint, resume) if checkpoint else 0
+    same_weighting = checkpoint is not None and getattr(checkpoint["opt"], "objective", None) == opt.objective
+    if resume and same_weighting:
+        objective.load_state_dict(resume["objectives"][ranks.rank % len(resume["objectives"])])
+    schedule = build_schedule(
+        opt, objective, origin=resume["schedule_origin"] if resume and same_weighting else steps_done
+    )
+
+    saver = Saver(opt, model, vocabs, language_models, steps_done=steps_done)
+    padding = batch_size if graphed else None
+    parts = Parts(
+        vocabs=vocabs,
+        data=data,
+        padding=padding,
+        step=step,
+        schedule=schedule,
+        validator=validator,
+        saver=saver,
+    )
+    trainer = Trainer(opt, ranks, parts)
+    if resume:
+        trainer.load_resume_state(resume)
+    return trainer
+
+
+def _settle_options(opt: Namespace, ranks: Ranks) -> Checkpoint | None:
+    """Bring `opt` to what the run will use, and return the checkpoint that it starts from."""
+    logger.info(
+        f"onmt-npmi: objective {opt.objective}, on {ranks.count} x {ranks.device.type}, in {opt.model_dtype}."
+    )
+    ArgumentParser.update_model_opts(opt)
+    check_data(opt)
+    path = starting_checkpoint(opt)
+    if len(set(ranks.gather(path and path.name))) > 1:
+        raise UserError(
+            "the ranks see different checkpoints; save_model must be on a disk that all nodes share"
+        )
+    checkpoint = load_checkpoint(path) if path else None
+    if checkpoint:
+        logger.info(f"Continuing from {path}.")
+        merge_options(opt, checkpoint)
+    given = vars(opt).pop("_given", [])
+    check_as_host(ArgumentParser.validate_model_opts, opt)
+    check_options(opt)
+    warn_of_idle_keys(opt, given)
+    if opt.seed <= 0:
+        opt.seed = ranks.broadcast(1 + secrets.randbelow(2**31 - 1))
+        logger.info(f"No seed was given; drew {opt.seed}.")
+    return checkpoint
+
+
+def _choose_head(opt: Namespace, ranks: Ranks) -> Head:
+    try:
+        backend = resolve_backend(
+            opt.loss_backend, ranks.device, torch.bfloat16 if opt.model_dtype == "bf16" else None
+        )
+    except BackendUnavailable as error:
+        raise UserError(f"loss_backend {opt.loss_backend}: {error}") from None
+    logger.info(f"Loss back end: {backend}{', low memory' if opt.loss_low_memory else ''}.")
+    return Head(label_smoothing=opt.label_smoothing, low_memory=opt.loss_low_memory, backend=backend)
+
+
+def _uses_graphs(opt: Namespace, ranks: Ranks) -> bool:
+    possible = ranks.device.type == "cuda" and ranks.count == 1
+    if opt.cuda_graphs and not possible:
+        raise UserError("cuda_graphs needs a run of one process on one GPU")
+    return possible and (opt.cuda_graphs or opt.torch_compile)
+
+
+def _vocabularies(opt: Namespace, checkpoint: Checkpoint | None) -> Vocabularies:
+    if checkpoint and not opt.update_vocab:
+        return dict_to_vocabs(checkpoint["vocab"])
+    vocabs = build_vocabularies(opt)
+    check_as_host(ArgumentParser._validate_vocab_opts, opt)
+    prepare_pretrained_embeddings(opt, vocabs)
+    return vocabs
+
+
+def _open_data(
+    opt: Namespace, vocabs: Vocabularies, batch_size: BatchSize, ranks: Ranks
+) -> tuple[TrainingData, Validator | None]:
+    cache = Path(f"{opt.save_model}.corpora")
+    corpora = {
+        name: open_corpus(name, keys, cache=cache, encoding=opt.encoding, blank_level=opt.skip_empty_level)
+        for name, keys in opt.data.items()
+        if keys["weight"] > 0 or name == "valid"
+    }
+    encoder = PairEncoder(opt, vocabs)
+    for corpus in corpora.values():
+        encoder.check_unknown_words(corpus)
+    valid = corpora.pop("valid", None)
+
+    def stream(members: list[Corpus]) -> BatchStream:
+        buckets = Buckets(members, encoder, batch_size, bucket_size=opt.bucket_size, seed=opt.seed)
+        return BatchStream(buckets, ranks, opt.num_workers)
+
+    if opt.bt_regime == "block":
+        streams = {
+            block: stream([c for c in corpora.values() if c.synthetic == (block == "synthetic")])
+            for block in BLOCKS
+        }
+    else:
+        streams = {MIX: stream(list(corpora.values()))}
+    data = TrainingData(streams, block_steps=opt.bt_block_steps, block_passes=opt.bt_block_passes)
+    return data, Validator(opt, valid, encoder, vocabs, ranks) if valid else None
+
+
+def _language_learners(
+    models: list[LanguageModel], head: Head, opt: Namespace, ranks: Ranks
+) -> dict[Side, Learner]:
+    learners: dict[Side, Learner] = {}
+    for model in models:
+        learner = Learner(Scorer(model.model, head), opt, ranks, frozen=opt.lm_frozen and model.pretrained)
+        learners.update(dict.fromkeys(model.sides, learner))
+    return learners
+
+
+def _restore_optimizers(
+    step: Step, opt: Namespace, checkpoint: Checkpoint, resume: dict[str, Any] | None
+) -> int:
+    """Returns the steps that were done. An averaged checkpoint has no optimiser, and starts at 0."""
+    if opt.reset_optim == "all" or not checkpoint.get("optim"):
+        return 0
+    saved = resume["optimizers"] if resume else {}
+    states = {
+        step.translation: checkpoint["optim"],
+        **{lm: saved[side] for side, lm in step.language.items() if side in saved},
+    }
+    for learner, state in states.items():
+        if learner.optimizer:
+            kept = {
+                key: value
+                for key, value in state.items()
+                if key != "optimizer" or opt.reset_optim != "states"
+            }
+            learner.optimizer.load_state_dict(kept)
+    return checkpoint["optim"]["training_step"] - 1

@@ -1,0 +1,112 @@
+"""Sums for the reports. They stay on the device until a report is due, so no step waits for the GPU."""
+
+import math
+from collections import Counter
+
+import torch
+from onmt.utils.statistics import Statistics
+from torch import Tensor
+
+from onmt_npmi.data.batch import Batch
+from onmt_npmi.host.models.scorers import TokenScores
+from onmt_npmi.objectives import Weighting
+from onmt_npmi.objectives.base import Side
+from onmt_npmi.ranks import Ranks
+
+
+class Totals(Counter[str]):
+    """Sums by name, and the figures that follow from them."""
+
+    def ratio(self, numerator: str, denominator: str) -> float | None:
+        return self[numerator] / self[denominator] if self[denominator] else None
+
+    def figures(self) -> dict[str, float]:
+        """What we add to the host's report; a figure that this objective lacks is left out."""
+        losses = {
+            f"{side}_lm_ppl": self.ratio(f"{side}/loss", f"{side}/tokens") for side in ("source", "target")
+        }
+        guarded = self.ratio("scores/guarded", "scores/tokens")
+        figures = {
+            "npmi": self.ratio("scores/npmi", "scores/sentences"),
+            **{name: None if loss is None else math.exp(min(loss, 100)) for name, loss in losses.items()},
+            "ess": self.ratio("weights/ess", "weights/batches"),
+            "guarded_percent": None if guarded is None else 100 * guarded,
+        }
+        return {name: value for name, value in figures.items() if value is not None}
+
+    def as_statistics(self, figures: dict[str, float], start_time: float) -> Statistics:
+        statistics = Statistics(
+            loss=self["tm/loss"],
+            n_batchs=max(self["tm/batches"], 1),
+            n_sents=self["tm/sentences"],
+            n_words=max(self["tm/tokens"], 1),
+            n_correct=self["tm/correct"],
+            computed_metrics=figures,
+        )
+        statistics.n_src_words, statistics.start_time = self["tm/source_tokens"], start_time
+        return statistics
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._sums: dict[
+            tuple[str, ...], Tensor
+        ] = {}  # names -> float64 sums, updated in place for CUDA graphs
+        self._streaks: dict[str, Tensor] = {}  # group -> its latest batches in a row that were not finite
+
+    def add_language_model(self, side: Side, loss: Tensor, batch: Batch) -> None:
+        self._add(side, loss, loss=loss, tokens=getattr(batch, side).mask.sum())
+
+    @torch.no_grad()
+    def add_translation(
+        self, scores: TokenScores, batch: Batch, weighting: Weighting, weighted_loss: Tensor
+    ) -> None:
+        tokens, sentences = batch.target.mask.sum(), batch.target.mask[:, 0].sum()
+        counts = {"tokens": tokens, "sentences": sentences}
+        source_tokens = batch.source.lengths.sum()
+        self._add(
+            "tm",
+            weighted_loss,
+            loss=scores.loss.sum(),
+            correct=scores.correct,
+            source_tokens=source_tokens,
+            **counts,
+        )
+        weights = weighting.weights
+        self._add(
+            "weights",
+            weighted_loss,
+            ess=weights.sum().square() / (tokens * weights.square().sum()).clamp(min=1e-12),
+        )
+        if weighting.sentence_npmi is not None:
+            npmi = (weighting.sentence_npmi * batch.target.mask[:, 0]).sum()
+            guards = (
+                {} if weighting.guarded is None else {"guarded": weighting.guarded.sum(), "tokens": tokens}
+            )
+            self._add("scores", weighted_loss, npmi=npmi, sentences=sentences, **guards)
+
+    def collect(self, ranks: Ranks) -> Totals:
+        """Read and reset the sums of all ranks. This waits for the device."""
+        own: dict[str, float] = {}
+        for names, sums in self._sums.items():
+            own.update(zip(names, sums.tolist(), strict=True))
+            sums.zero_()
+        totals = Totals()
+        for sums_by_name in ranks.gather(own):
+            totals.update(sums_by_name)
+        return totals
+
+    def non_finite_streak(self, ranks: Ranks) -> int:
+        """How many of the latest batches of any model, on any rank, had a loss that was not finite."""
+        return ranks.maximum(max((int(streak) for streak in self._streaks.values()), default=0))
+
+    def _add(self, group: str, guard: Tensor, /, **values: Tensor) -> None:
+        """A batch whose `guard` is not finite is counted as such, and adds nothing else."""
+        finite = guard.isfinite()
+        names = tuple(f"{group}/{name}" for name in (*values, "batches", "non_finite"))
+        counted = torch.stack([*values.values(), finite]).double().where(finite, 0.0)
+        if names not in self._sums:
+            self._sums[names] = counted.new_zeros(len(names))
+            self._streaks[group] = counted.new_zeros(())
+        self._streaks[group].add_(1).mul_(~finite)
+        self._sums[names] += torch.cat([counted, ~finite[None]])

@@ -1,0 +1,242 @@
+"""The training loop."""
+
+import zlib
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from onmt.trainer import Trainer as HostTrainer
+from onmt.utils.logging import logger
+from torch import Tensor
+
+from onmt_npmi.data.batch import BatchSize, Pair, collate
+from onmt_npmi.data.blocks import TrainingData
+from onmt_npmi.data.buckets import derive_seed
+from onmt_npmi.data.vocabularies import Vocabularies
+from onmt_npmi.errors import UserError
+from onmt_npmi.objectives.schedule import Schedule
+from onmt_npmi.ranks import Ranks
+from onmt_npmi.signals import StopRequest
+from onmt_npmi.training.early_stopping import patience_left
+from onmt_npmi.training.reports import Reports, diverged
+from onmt_npmi.training.saver import Saver
+from onmt_npmi.training.step import MicroBatch, Step
+from onmt_npmi.training.validation import Validator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    vocabs: Vocabularies
+    data: TrainingData
+    padding: BatchSize | None  # set if batches are padded to its fixed shapes
+    step: Step
+    schedule: Schedule | None
+    validator: Validator | None
+    saver: Saver
+
+
+class Trainer(HostTrainer):
+    """Keeps the host's schedule of accumulation and its moving average, in a loop that can be resumed."""
+
+    def __init__(self, opt: Namespace, ranks: Ranks, parts: Parts) -> None:
+        translation = parts.step.translation
+        super().__init__(
+            translation.scorer.model,
+            train_loss=None,
+            valid_loss=None,
+            scoring_preparator=None,
+            valid_scorers={},
+            optim=translation.optimizer,
+            accum_count=opt.accum_count,
+            accum_steps=opt.accum_steps,
+            average_decay=opt.average_decay,
+        )
+        self.opt, self.ranks, self.parts = opt, ranks, parts
+        self.reports = Reports(opt, parts.step.tally, ranks)
+        self.history: list[dict[str, Any]] = []  # one entry for each validation
+        self._block: str | None = None  # of the latest step
+        self._dropout = (opt.dropout[0], opt.attention_dropout[0])  # as the models were built
+        self._saved_step = self.steps_done
+        # With other corpora, as in fine-tuning, patience starts anew.
+        streams = parts.data.streams.values()
+        corpora = [(corpus.name, corpus.size) for stream in streams for corpus in stream.buckets.corpora]
+        self._data_id = zlib.crc32(repr(corpora).encode(), parts.validator.checksum if parts.validator else 0)
+
+    @property
+    def steps_done(self) -> int:
+        return self.optim.training_step - 1
+
+    def run(self) -> int:
+        """Train to the end and return 0, or save early and return the number of the signal that asked."""
+        if self._finished():
+            logger.info(f"The run had already finished at step {self.steps_done}; nothing to do.")
+            return 0
+        stop_signal = 0
+        with StopRequest() as request, closing(self.parts.data), closing(self.reports):
+            while not (self._finished() or (stop_signal := self.ranks.maximum(request.signal))):
+                cycle = self.parts.data.finished_cycles
+                self.train_step()
+                self._after_step(self.steps_done, cycle)
+            self._save()
+        if stop_signal:
+            logger.info(
+                f"Stopped by a signal after step {self.steps_done}. With `resume: true` the run goes on from here."
+            )
+        elif self._patience() == 0:
+            logger.info(f"Early stop after step {self.steps_done}: validation no longer improves.")
+        return stop_signal
+
+    def train_step(self) -> None:
+        step = self.steps_done + 1
+        self._follow_schedules(step)
+        batches = self.parts.data.take_step(self._accum_count(step) * self.ranks.count)
+        source_normaliser, target_normaliser = self._normalisers(batches)
+        scalars = (torch.tensor(step), torch.tensor(self._c(step)), source_normaliser, target_normaliser)
+        own = range(self.ranks.rank, len(batches), self.ranks.count)
+        try:
+            for index in own:
+                pairs, padding = batches[index], self.parts.padding
+                batch = collate(pairs, self.parts.vocabs, padding.padded_shape(pairs) if padding else None)
+                seed = derive_seed(self.opt.seed, "dropout", step, index)
+                self.parts.step.accumulate(MicroBatch(batch, *scalars), seed, last=index == own[-1])
+            self.parts.step.update()
+        except torch.cuda.OutOfMemoryError:
+            raise UserError(
+                f"out of GPU memory in step {step}, and no batch is ever dropped. Halve batch_size and double "
+                "accum_count, or set loss_low_memory or lm_shared; then resume"
+            ) from None
+        if self.average_decay > 0 and (step - 1) % self.opt.average_every == 0:
+            first = self.moving_average is None  # type: ignore[has-type]
+            self._update_average(step)
+            if first:  # the host's first average is the parameters themselves, not a copy
+                self.moving_average = [value.clone() for value in self.moving_average]  # type: ignore[has-type]
+
+    def _normalisers(self, batches: Sequence[Sequence[Pair]]) -> tuple[Tensor, Tensor]:
+        """Over all ranks, as the host counts (without EOS), and shared out because DDP takes their mean."""
+        pairs = [pair for batch in batches for pair in batch]
+        source = target = len(pairs)
+        if self.opt.normalization == "tokens":
+            source, target = sum(len(pair.source) for pair in pairs), sum(len(pair.target) for pair in pairs)
+        return torch.tensor(source / self.ranks.count), torch.tensor(target / self.ranks.count)
+
+    def _c(self, step: int) -> float:
+        return self.parts.schedule(step) if self.parts.schedule else 0.0
+
+    def _follow_schedules(self, step: int) -> None:
+        stage = max((i for i, start in enumerate(self.opt.dropout_steps) if step > start), default=0)
+        if (dropout := (self.opt.dropout[stage], self.opt.attention_dropout[stage])) != self._dropout:
+            logger.info(f"Step {step}: dropout is now {dropout[0]}, and attention dropout {dropout[1]}.")
+            self.parts.step.set_dropout(*dropout)
+            self._dropout = dropout
+        if self.parts.data.block != self._block:
+            self._block = self.parts.data.block
+            logger.info(f"Step {step}: {self._block} block of cycle {self.parts.data.finished_cycles + 1}.")
+
+    def _after_step(self, step: int, cycle: int) -> None:
+        opt = self.opt
+        if step % opt.report_every == 0:
+            figures = {"c": self._c(step)} if self.parts.schedule else {}
+            if self._block:
+                figures["synthetic_block"] = int(self._block == "synthetic")
+            self.reports.report_training(step, self.optim.learning_rate(), self._patience(), figures)
+        elif self.ranks.device.type == "cpu":  # where looking costs nothing
+            self.reports.check_losses(step)
+        validated = step % opt.valid_steps == 0 and self._validate(step, cycle)
+        if (opt.save_checkpoint_steps and step % opt.save_checkpoint_steps == 0) or (
+            validated and opt.keep_best
+        ):
+            self._save()
+
+    def _validate(self, step: int, cycle: int) -> bool:
+        if not self.parts.validator:
+            return False
+        self._require_finite(step)
+        language = {side: learner.scorer for side, learner in self.parts.step.language.items()}
+        with self._averaged_parameters():
+            totals, metrics = self.parts.validator(self.parts.step.translation.scorer, language, step)
+        figures = self.reports.report_validation(step, self.optim.learning_rate(), totals, metrics)
+        place = {"block": self._block, "cycle": cycle if self._block else None, "data": self._data_id}
+        self.history.append(
+            {"step": step, **figures, "c": self._c(step) if self.parts.schedule else None, **place}
+        )
+        if self.ranks.rank == 0:
+            self.parts.saver.run.write_history(self.history)
+        return True
+
+    def _patience(self) -> int | None:
+        opt = self.opt
+        if opt.early_stopping <= 0:
+            return None
+        comparable = [entry for entry in self.history if entry.get("data") == self._data_id]
+        cycles = self.parts.data.finished_cycles
+        return patience_left(comparable, opt.early_stopping_criteria, opt.early_stopping, cycles)
+
+    def _finished(self) -> bool:
+        return 0 < self.opt.train_steps <= self.steps_done or self._patience() == 0
+
+    def _require_finite(self, step: int) -> None:
+        self.reports.check_losses(step)
+        parameters = (parameter for learner in self.parts.step.learners for parameter in learner.parameters)
+        if not torch.stack([parameter.isfinite().all() for parameter in parameters]).all():
+            raise diverged("a parameter", step)
+
+    def _save(self) -> None:
+        step = self.steps_done
+        if step == self._saved_step or not self.parts.saver.enabled:
+            return
+        self._require_finite(step)
+        resume = self._resume_state()
+        # An fp16 overflow may be the start of a divergence, and then the older checkpoint is the good one.
+        healthy = self.parts.step.tally.non_finite_streak(self.ranks) == 0
+        if self.ranks.rank == 0:
+            validation = self.history[-1] if self.history and self.history[-1]["step"] == step else None
+            extension = {
+                "objective": resume["objectives"][0],
+                "validation": validation,
+                "block": self._block,
+                "resume": resume,
+            }
+            with self._averaged_parameters():
+                self.parts.saver.save(step, self.optim.state_dict(), extension, prune=healthy)
+            self.parts.saver.run.write_history(self.history)  # an earlier run's must not stay
+        self._saved_step = step
+
+    def _resume_state(self) -> dict[str, Any]:
+        step = self.parts.step
+        buffers = {name: value.cpu() for name, value in step.objective.state_dict().items()}
+        return {
+            "data": self.parts.data.state_dict(),
+            "history": self.history,
+            "target_counts": step.objective.settings.target_counts,  # the vocabulary file may be gone by then
+            "schedule_origin": self.parts.schedule.origin if self.parts.schedule else 0,
+            "objectives": self.ranks.gather(buffers),  # each rank has its own running statistics
+            "optimizers": {
+                side: lm.optimizer.state_dict() for side, lm in step.language.items() if lm.optimizer
+            },
+            # The checkpoint's model is then the average, and training goes on from these.
+            "unaveraged": [parameter.data for parameter in self.model.parameters()]
+            if self.moving_average
+            else None,
+        }
+
+    def load_resume_state(self, state: dict[str, Any]) -> None:
+        self.parts.data.load_state_dict(state["data"])
+        self.history = list(state["history"])
+        if state["unaveraged"]:
+            if self.average_decay > 0:
+                self.moving_average = [parameter.detach().clone() for parameter in self.model.parameters()]
+            for parameter, value in zip(self.model.parameters(), state["unaveraged"], strict=True):
+                parameter.data.copy_(value)
+
+    @contextmanager
+    def _averaged_parameters(self) -> Iterator[None]:
+        swapped = list(zip(self.model.parameters(), self.moving_average or [], strict=False))
+        trained = [parameter.data for parameter, _ in swapped]
+        for parameter, average in swapped:
+            parameter.data = average
+        yield
+        for (parameter, _), value in zip(swapped, trained, strict=True):
+            parameter.data = value

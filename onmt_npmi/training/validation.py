@@ -1,0 +1,114 @@
+"""Validation: unweighted perplexity, mean NPMI and translation metrics. Each rank does a share."""
+
+import zlib
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from onmt.scorers import build_scorers, get_scorers_cls
+from onmt.utils.logging import logger
+
+from npmi_kernels import npmi_weights_from_logprobs
+from onmt_npmi.data.batch import Batch, BatchSize, collate, to_device
+from onmt_npmi.data.corpus import Corpus
+from onmt_npmi.data.encoding import PairEncoder
+from onmt_npmi.data.vocabularies import Vocabularies
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import atomic_write
+from onmt_npmi.host.models.scorers import Scorer, autocast
+from onmt_npmi.host.options.checks import translation_metrics
+from onmt_npmi.host.tokenizer import Tokenizer
+from onmt_npmi.objectives import Weighting
+from onmt_npmi.objectives.base import Side
+from onmt_npmi.ranks import Ranks
+from onmt_npmi.text.lines import read_parallel
+from onmt_npmi.training.tally import Tally, Totals
+from onmt_npmi.translation.translator import Decoding, Translator
+
+_TRANSLATION_BATCH = 128  # sentences
+
+
+class Validator:
+    def __init__(
+        self, opt: Namespace, corpus: Corpus, encoder: PairEncoder, vocabs: Vocabularies, ranks: Ranks
+    ) -> None:
+        self.opt, self.vocabs, self.ranks = opt, vocabs, ranks
+        pairs = list(encoder.encode(corpus, range(corpus.size), training=False))
+        if not pairs:
+            raise UserError("the transforms drop every pair of the corpus `valid`")
+        if len(pairs) < corpus.size:
+            logger.warning(
+                f"The transforms drop {corpus.size - len(pairs):,} pairs from validation perplexity."
+            )
+        self.checksum = zlib.crc32(repr(pairs).encode())
+        lengths = np.array([(len(pair.source), len(pair.target)) for pair in pairs]).reshape(-1, 2)
+        groups = BatchSize(size=opt.valid_batch_size, unit=opt.batch_type).split(lengths[:, 0], lengths[:, 1])
+        self.batches = [
+            collate([pairs[i] for i in group], vocabs) for group in groups[ranks.rank :: ranks.count]
+        ]
+
+        self.metrics = build_scorers(opt, get_scorers_cls(translation_metrics(opt)))
+        if self.metrics:  # every line is translated, blank ones too, so that line i meets reference i
+            encoding = opt.data["valid"].get("encoding", opt.encoding)
+            self.sources, self.references = zip(*read_parallel(corpus.paths, encoding), strict=True)
+            self.tokenizer = Tokenizer.from_options(opt)
+
+    def __call__(
+        self, translation: Scorer, language: Mapping[Side, Scorer], step: int
+    ) -> tuple[Totals, dict[str, float]]:
+        """The sums over the validation set, and each metric of `valid_metrics`."""
+        tally = Tally()
+        with _evaluating(translation, *language.values()):
+            for batch in self.batches:
+                self._score(to_device(batch, self.ranks.device), translation, language, tally)
+            metrics = self._translate(translation, step) if self.metrics else {}
+        return tally.collect(self.ranks), metrics
+
+    def _score(
+        self, batch: Batch, translation: Scorer, language: Mapping[Side, Scorer], tally: Tally
+    ) -> None:
+        with autocast(self.ranks.device, self.opt.model_dtype):
+            tm = translation(batch)
+            lms = {side: scorer(batch, side) for side, scorer in language.items()}
+        for side, scores in lms.items():
+            tally.add_language_model(side, scores.loss.sum(), batch)
+        npmi = None
+        if len(lms) == 2:
+            logprobs = (tm.logprob, lms["target"].logprob, lms["source"].logprob)
+            masks = (batch.target.mask, batch.source.mask)
+            npmi = npmi_weights_from_logprobs(
+                *logprobs, *masks, c=0.0, backend=translation.head.backend
+            ).sentence_npmi
+        tally.add_translation(
+            tm, batch, Weighting(weights=batch.target.mask.float(), sentence_npmi=npmi), tm.loss.sum()
+        )
+
+    def _translate(self, translation: Scorer, step: int) -> dict[str, float]:
+        greedy = Decoding(beam_size=1, batch_size=_TRANSLATION_BATCH)
+        translator = Translator.from_model(translation.model, self.vocabs, self.opt, self.tokenizer, greedy)
+        share = list(translator.translate(self.sources[self.ranks.rank :: self.ranks.count]))
+        outputs = [""] * len(self.sources)
+        for rank, lines in enumerate(self.ranks.gather(share)):
+            outputs[rank :: self.ranks.count] = lines
+        if self.opt.scoring_debug and self.ranks.rank == 0:
+            with atomic_write(Path(self.opt.dump_preds or ".") / f"preds.valid_step_{step}.txt") as file:
+                for source, reference, output in zip(self.sources, self.references, outputs, strict=True):
+                    file.write(f"SOURCE: {source}\nREF: {reference}\nPRED: {output}\n\n")
+        return {
+            name: metric["scorer"].compute_score(outputs, list(self.references))
+            for name, metric in self.metrics.items()
+        }
+
+
+@contextmanager
+def _evaluating(*scorers: Scorer) -> Iterator[None]:
+    in_training = [scorer for scorer in scorers if scorer.training]
+    for scorer in in_training:
+        scorer.eval()
+    with torch.no_grad():
+        yield
+    for scorer in in_training:
+        scorer.train()

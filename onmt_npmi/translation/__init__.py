@@ -1,0 +1,1 @@
+"""Raw lines in, translations out: tokenise, search, rerank."""

@@ -1,0 +1,142 @@
+"""Raw lines in, translations out: one for each line, in order, whatever the batch size."""
+
+import argparse
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from onmt_npmi.checkpoints.export import read_tokenization
+from onmt_npmi.checkpoints.format import load_checkpoint
+from onmt_npmi.host.saved_model import load_model, resolve_device
+from onmt_npmi.host.tokenizer import Tokenizer
+from onmt_npmi.host.torch_engine import TorchEngine
+from onmt_npmi.translation.decoding import Candidate, Decoding, Engine, Hypothesis
+
+__all__ = ["Decoding", "Hypothesis", "Translator"]
+
+_BATCHES_IN_WINDOW = 32
+_TOKENS_PER_SENTENCE = 64  # a batch of longer sentences holds fewer, which bounds its memory
+_BOUNDARIES = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))  # where to part a long line, best first
+
+Progress = Callable[[int], object]  # told how many more lines are done
+
+
+class Translator:
+    def __init__(self, engine: Engine, tokenizer: Tokenizer, decoding: Decoding) -> None:
+        self._engine = engine
+        self.tokenizer = tokenizer
+        self.decoding = decoding
+        self.split_lines = 0  # so far: lines that were translated in parts
+
+    @classmethod
+    def from_model(
+        cls,
+        model: torch.nn.Module,
+        vocabs: dict[str, Any],
+        model_opt: argparse.Namespace,
+        tokenizer: Tokenizer,
+        decoding: Decoding | None = None,
+    ) -> "Translator":
+        """Translate with a live model, on its own device. Training can go on as if nothing had happened."""
+        decoding = decoding or Decoding()
+        return cls(TorchEngine(model, vocabs, model_opt, decoding), tokenizer, decoding)
+
+    @classmethod
+    def load(cls, path: Path | str, decoding: Decoding | None = None, device: str = "auto") -> "Translator":
+        """Load an OpenNMT-py checkpoint, or a folder that `onmt-npmi export` wrote."""
+        path, decoding, place = Path(path), decoding or Decoding(), resolve_device(device)
+        if (path / "model.pt").is_file():
+            path = path / "model.pt"
+        if path.is_dir():
+            from onmt_npmi.translation.ctranslate2_engine import CTranslate2Engine  # training never needs it
+
+            tokenizer = Tokenizer(read_tokenization(path))
+            return cls(CTranslate2Engine(path, place, decoding), tokenizer, decoding)
+        checkpoint = load_checkpoint(path, lazy=True)  # leaves the optimiser and the LMs on disk
+        tokenizer = Tokenizer.from_checkpoint(checkpoint)
+        saved = load_model(checkpoint, place)
+        return cls.from_model(saved.model, saved.vocabs, saved.opt, tokenizer, decoding)
+
+    def translate(self, lines: Iterable[str], progress: Progress | None = None) -> Iterator[str]:
+        """The best translation of each line. A blank line stays blank."""
+        return (hypotheses[0].text for hypotheses in self.translate_n_best(lines, progress))
+
+    def translate_n_best(
+        self, lines: Iterable[str], progress: Progress | None = None
+    ) -> Iterator[list[Hypothesis]]:
+        """`n_best` hypotheses for each line, best first. Those of a blank line are empty, and score 0."""
+        if isinstance(lines, str):
+            raise TypeError("pass a list of lines, not one string")
+        self._engine.restart()
+        batch_size = self.decoding.batch_size
+        window_size = batch_size * _BATCHES_IN_WINDOW if batch_size > 1 else 1  # then sorting gains nothing
+        stream = iter(lines)
+        while window := list(islice(stream, window_size)):
+            yield from self._translate_window(window, progress or (lambda count: None))
+
+    def _translate_window(self, lines: list[str], progress: Progress) -> Iterator[list[Hypothesis]]:
+        parts = [(row, tokens) for row, line in enumerate(lines) for tokens in self._encode_in_parts(line)]
+        waiting = Counter(row for row, _ in parts)
+        progress(len(lines) - len(waiting))
+        found: dict[int, list[Candidate]] = {}
+        for batch in self._batches([len(tokens) for _, tokens in parts]):
+            rows, sources = zip(*(parts[index] for index in batch), strict=True)
+            limit = self.decoding.length_limit(len(sources[0]))
+            results = self._engine.search(list(sources), self.tokenizer.target_prefix, limit)
+            found.update(zip(batch, results, strict=True))
+            waiting.subtract(rows)
+            progress(sum(waiting[row] == 0 for row in set(rows)))
+
+        by_line: list[list[list[Candidate]]] = [[] for _ in lines]  # line, part, rank
+        for index, (row, _) in enumerate(parts):
+            by_line[row].append(found[index])
+        for results in by_line:
+            hypotheses = [
+                self._join([part[rank] for part in results]) for rank in range(self.decoding.n_best)
+            ]
+            self.split_lines += len(results) > 1
+            yield hypotheses
+
+    def _encode_in_parts(self, line: str) -> list[list[str]]:
+        """No part for a blank line, one for most, and several for a line past `max_source_tokens`."""
+        line = line.strip()
+        tokens = self.tokenizer.encode_source(line)
+        if len(tokens) <= self.decoding.max_source_tokens or len(line) == 1:
+            return [tokens] if tokens else []
+        cut = _middle_boundary(line)
+        return self._encode_in_parts(line[:cut]) + self._encode_in_parts(line[cut:])
+
+    def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
+        """Indices of sources that share a length limit, longest first: a lack of memory shows early."""
+        kind = self.decoding.length_limit if self._engine.masks_padding else int
+        order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+        for _, group in groupby(order, key=lambda index: kind(lengths[index])):
+            for longest in group:
+                width = max(lengths[longest], _TOKENS_PER_SENTENCE)
+                size = max(1, self.decoding.batch_size * _TOKENS_PER_SENTENCE // width)
+                yield [longest, *islice(group, size - 1)]  # noqa: B031
+
+    def _join(self, parts: list[Candidate]) -> Hypothesis:
+        prefix = self.tokenizer.target_prefix  # one that the vocabulary lacks comes back as <unk>
+        texts = (self.tokenizer.decode(prefix + part.tokens[len(prefix) :]) for part in parts)
+        return Hypothesis(
+            text=" ".join(filter(None, texts)).replace("\0", ""),  # from a byte piece; readers refuse it
+            tokens=[token for part in parts for token in part.tokens],
+            log_prob=sum((part.log_prob for part in parts), 0.0),
+            score=sum(part.score for part in parts) / max(len(parts), 1),
+            finished=all(part.finished for part in parts),
+        )
+
+
+def _middle_boundary(line: str) -> int:
+    """The end of a sentence near the middle, or else of a word, or else the middle itself."""
+    middle, margin = len(line) // 2, max(len(line) // 4, 1)
+    for boundary in _BOUNDARIES:
+        if ends := [match.end() for match in boundary.finditer(line, margin, len(line) - margin)]:
+            return min(ends, key=lambda end: abs(end - middle))
+    return middle
