@@ -1,52 +1,105 @@
-"""Checkpoints are OpenNMT-py's (`model`, `generator`, `vocab`, `opt`, `optim`) plus one key, `npmi`:
+"""Checkpoints are OpenNMT-py's (`model`, `generator`, `vocab`, `opt`, `optim`) plus one key, `npmi`.
 
-    version           FORMAT_VERSION
-    step              optimiser steps done
-    language_models   role ("source", "target" or "shared") -> {"opt", "model", "generator", "vocab", "pretrained"}
-    objective         the objective's buffers, such as running statistics
-    tokenizer         option name -> the bytes of the file that it names, as a uint8 tensor
-    validation        this step's validation figures ("bleu", "perplexity", ...), or None
-    block             "synthetic", "authentic", or None outside the block regime
-    resume            what only training needs; absent from averaged checkpoints
-    averaged          in averaged checkpoints alone: the file, step and block of each input
-
-Values are tensors, plain containers and `argparse.Namespace` alone, so that `weights_only` can load them.
+`Extension` alone reads, writes and migrates that key. Values are tensors, plain containers and
+`argparse.Namespace`, so that `weights_only` can load them. Torch is imported only when a file is read or
+written, since a CTranslate2 export runs without it.
 """
 
 import argparse
 import errno
 import os
 import pickle
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # rises only when an older reader would go wrong; a new entry alone does not raise it
 EXTENSION_KEY = "npmi"
 
 Checkpoint = dict[str, Any]
 
-# Older releases have no allow-list, and their `weights_only` is no safe boundary.
-_HAS_SAFE_LOADING = torch.__version__ >= "2.6"
+
+@dataclass(frozen=True, kw_only=True)
+class Extension:
+    """What we keep beside OpenNMT-py's keys."""
+
+    step: int | None = None  # optimiser steps done
+    # "source", "target" or "shared" -> its `opt`, `model`, `generator` and `vocab`, whether it was
+    # `pretrained`, and the `sides` that it served in training (None if the file does not tell)
+    language_models: dict[str, Checkpoint] = field(default_factory=dict)
+    objective: dict[str, Any] = field(default_factory=dict)  # its buffers, such as running statistics
+    tokenizer: dict[str, Any] = field(default_factory=dict)  # option -> its file, as a uint8 tensor
+    validation: dict[str, Any] | None = None  # this step's figures: "bleu", "perplexity", ...
+    block: str | None = None  # "synthetic" or "authentic", in the block regime
+    resume: dict[str, Any] | None = None  # what only training needs
+    averaged: list[dict[str, Any]] | None = None  # in an average: each input's file, step and block
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "Extension":
+        """In today's form, whichever release wrote it. That of a stock checkpoint holds the step alone."""
+        stored = checkpoint.get(EXTENSION_KEY, {})
+        entries = {each.name: stored[each.name] for each in fields(cls) if stored.get(each.name) is not None}
+        if next_step := (checkpoint.get("optim") or {}).get("training_step"):
+            entries.setdefault("step", next_step - 1)
+        entries["language_models"] = {
+            role: model if "sides" in model else model | {"sides": _infer_sides(role, checkpoint)}
+            for role, model in entries.get("language_models", {}).items()
+        }
+        return cls(**entries)
+
+    def added_to(self, checkpoint: Checkpoint) -> Checkpoint:
+        """A copy of `checkpoint` with this as its extension."""
+        stored = {name: value for name, value in vars(self).items() if value or name not in _OPTIONAL}
+        return checkpoint | {EXTENSION_KEY: {"version": FORMAT_VERSION, **stored}}
+
+
+_OPTIONAL = ("resume", "averaged")
+
+
+def _infer_sides(role: str, checkpoint: Checkpoint) -> list[str] | None:
+    """The first release did not record them, and trained a shared model only on those its objective used."""
+    if role != "shared":
+        return [role]
+    stored = checkpoint[EXTENSION_KEY]
+    if optimizers := (stored.get("resume") or {}).get("optimizers"):  # by side; a frozen model has none
+        return sorted(optimizers)
+    objective = getattr(checkpoint["opt"], "objective", None)
+    if objective in ("cbmi", "margin"):
+        return ["target"]
+    # NPMI and the statistics of quality both take the two sides.
+    has_npmi = (stored.get("validation") or {}).get("npmi") is not None
+    if objective in ("npmi", "robust") or has_npmi or "quality.version" in (stored.get("objective") or {}):
+        return ["source", "target"]
+    return None
+
+
+def _has_safe_loading() -> bool:
+    """Older releases have no allow-list, and their `weights_only` is no safe boundary."""
+    import torch
+
+    return torch.__version__ >= "2.6"
 
 
 def allow_host_options() -> None:
     """Let `weights_only` loading accept the one class that OpenNMT-py pickles."""
-    if _HAS_SAFE_LOADING:
+    import torch
+
+    if _has_safe_loading():
         torch.serialization.add_safe_globals([argparse.Namespace])
 
 
 def load_checkpoint(path: Path, *, lazy: bool = False) -> Checkpoint:
     """Load ours or a stock one onto the CPU. With `lazy`, tensors are read from disk when touched."""
+    import torch
+
     if not path.exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     allow_host_options()
     try:
-        checkpoint = torch.load(str(path), map_location="cpu", weights_only=_HAS_SAFE_LOADING, mmap=lazy)
+        checkpoint = torch.load(str(path), map_location="cpu", weights_only=_has_safe_loading(), mmap=lazy)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
         raise UserError(
             f"{path}: not a readable checkpoint: it is cut short, of another kind, "
@@ -61,6 +114,8 @@ def load_checkpoint(path: Path, *, lazy: bool = False) -> Checkpoint:
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    import torch
+
     try:
         with atomic_write(path, binary=True) as file:
             torch.save(checkpoint, file)
