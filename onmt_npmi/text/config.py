@@ -1,7 +1,10 @@
 """YAML files that users write."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import io
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +17,55 @@ from onmt_npmi.text.lines import read_lines
 EMBEDDING_FILE_KEYS = (
     *("both_embeddings", "src_embeddings", "tgt_embeddings", "pre_word_vecs_enc", "pre_word_vecs_dec"),
 )
+MAX_DEPTH = 50
+MAX_ALIASED_LENGTH = (
+    1_000_000  # characters that all aliases may stand for; nine short lines can ask for billions
+)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The file's top-level mapping. A syntax error names its line."""
-    try:
-        content = yaml.safe_load("\n".join(read_lines(path, None)))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path}: not valid YAML: {error}") from None
+    content = parse_yaml(_read(path), path)
     if not isinstance(content, dict):
         raise UserError(f"{path}:1: expected lines of the form `key: value`")
     return content
+
+
+def parse_yaml(text: str, where: Path | str) -> Any:
+    """Any value, within the limits. `where` is the file or flag that messages name."""
+    with _checked(text, where):
+        return yaml.load(text, _Loader)
+
+
+def compose_yaml(path: Path) -> Any:
+    """The file's tree of nodes, which know their lines."""
+    with _checked(text := _read(path), path):
+        return yaml.compose(text, _Loader)
+
+
+def edit_yaml(text: str, changes: Mapping[str, Any]) -> str:
+    """`text` with these top-level keys set. Comments and order stay, and new keys come last."""
+    from ruamel.yaml import YAML
+
+    def replace(old: Any, new: Any) -> Any:
+        """In place, since the comment below a nested mapping belongs to its last key."""
+        if not (isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys()):
+            return new
+        old.update({key: replace(old.get(key), value) for key, value in new.items()})
+        return old
+
+    editor, edited = YAML(), io.StringIO()
+    editor.preserve_quotes, editor.width = True, 2**30
+    document = editor.load(text)
+    for key, value in changes.items():
+        # PyYAML will read the result, so it spells the values: 'no' and 1.0e-09 differ in YAML 1.2.
+        style = None if isinstance(value, list) else False
+        spelt = yaml.safe_dump(
+            {key: value}, allow_unicode=True, default_flow_style=style, sort_keys=False, width=math.inf
+        )
+        document[key] = replace(document.get(key), editor.load(spelt)[key])
+    editor.dump(document, edited)
+    return edited.getvalue()
 
 
 def nearest_name(name: str, known: Collection[str]) -> str | None:
@@ -46,3 +84,57 @@ def refuse_unknown_keys(keys: Iterable[str], known: Collection[str], where: Path
     for key in keys:
         if key not in known:
             raise UserError(f"{where}: {describe_unknown_key(str(key), known)}")
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):  # from the likes of 2024-13-01
+            problem = f"this looks like a {node.tag.rpartition(':')[2]} and is none; put it in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
+
+
+def _read(path: Path) -> str:
+    return "\n".join(read_lines(path, None))
+
+
+@contextmanager
+def _checked(text: str, where: Path | str) -> Iterator[None]:
+    try:
+        _check_limits(text, where)
+        yield
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(f"{where}:{line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise UserError(f"{where}: not valid YAML: {error}") from None
+
+
+def _check_limits(text: str, where: Path | str) -> None:
+    """On the parser's events, which neither recurse nor expand an alias."""
+    anchors: dict[str | None, tuple[float, int]] = {}  # the length and depth of what each stands for
+    unclosed: list[tuple[str | None, float, int]] = [(None, 0, 0)]  # anchor, length and depth so far
+    aliased = 0.0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, 0, 0))
+            anchors[event.anchor] = math.inf, 0  # within itself, it is endless
+            length, depth = 1.0, 0
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, length, depth = unclosed.pop()
+            anchors[anchor] = length, (depth := depth + 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            length, depth = anchors[event.anchor] = len(event.value) + 1, 0
+        elif isinstance(event, yaml.AliasEvent):
+            length, depth = anchors.get(event.anchor, (0, 0))
+            aliased += length
+        else:
+            continue
+        anchor, so_far, deepest = unclosed[-1]
+        unclosed[-1] = anchor, so_far + length, max(deepest, depth)
+        place = f"{where}:{event.start_mark.line + 1}"
+        if aliased > MAX_ALIASED_LENGTH:
+            raise UserError(f"{place}: the aliases (*name) stand for over {MAX_ALIASED_LENGTH:,} characters")
+        if len(unclosed) - 1 + depth > MAX_DEPTH:
+            raise UserError(f"{place}: the values are nested over {MAX_DEPTH} levels deep")
