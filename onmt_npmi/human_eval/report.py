@@ -61,8 +61,6 @@ def _read_responses(path: Path, key_path: Path | None, encoding: str) -> Respons
         return read_annotations(path, read_key(key_path))
     if path.suffix in (".json", ".jsonl"):
         raise UserError(f"Pearmut's annotations name no system: add --key, with the study's {KEY_FILE}")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise UserError(f"{path}: save the sheet as CSV first")
     return read_spreadsheet(path, encoding)
 
 

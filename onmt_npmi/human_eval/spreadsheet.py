@@ -1,22 +1,18 @@
 """Ratings in a CSV file, as a spreadsheet saves it: one score a row."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.human_eval.ratings import ERROR_PREFIX, TURING, Rater, Rating, Responses
-from onmt_npmi.text.lines import read_lines
+from onmt_npmi.text.sheets import Sheet, plain_number
 
 REQUIRED = ("rater", "system", "document", "segment", "criterion", "score")
 OPTIONAL = ("group", "domain", "human", "check")
 
-_HEADER_WITHIN = 20  # lines; a title or Excel's "sep=;" may come first
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"^(\d+)[.,]0$")  # as a column of floats writes the id 7
 _MAX_SCORE = 1e6
 _YES_NO = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
@@ -71,8 +67,7 @@ def _rating(where: str, row: dict[str, str]) -> Rating:
             raise UserError(f"{where}: the {column} is blank")
     if not (row["document"] or row["segment"]):
         raise UserError(f"{where}: the document and the segment are both blank")
-    number = row["score"].replace("\N{MINUS SIGN}", "-")
-    if not _NUMBER.fullmatch(number) or abs(score := float(number.replace(",", "."))) > _MAX_SCORE:
+    if (score := plain_number(row["score"])) is None or abs(score) > _MAX_SCORE:
         raise UserError(f"{where}: the score '{row['score']}' is not a plain number, such as 7, 7.5 or 7,5")
     criterion = row["criterion"].lower().replace(f"{ERROR_PREFIX} ", ERROR_PREFIX)
     if criterion == TURING and score not in (0, 1):
@@ -98,42 +93,8 @@ def _answer(where: str, row: dict[str, str], column: str) -> bool:
 
 
 def _rows(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each row that holds anything, with its place in the file."""
-    lines = (f"{line}\n" for line in read_lines(path, encoding))
-    header_line, delimiter, header = _find_header(path, lines)
-    for name in REQUIRED + OPTIONAL:
-        if header.count(name) > 1:
-            raise UserError(f"{path}:{header_line}: there are two columns named '{name}'")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for raw in reader:
-            where = f"{path}:{header_line + reader.line_num}"
-            cells = [unicodedata.normalize("NFC", " ".join(cell.split())) for cell in raw]
-            if not any(cells) or [cell.lower() for cell in cells[: len(header)]] == header:
-                continue  # joined files repeat the header
-            if any(cells[len(header) :]) or len(cells) <= max(map(header.index, REQUIRED)):
-                raise UserError(
-                    f"{where}: {len(cells)} cells under {len(header)} headings; "
-                    f"a cell that holds '{delimiter}' needs quotes"
-                )
-            yield where, dict.fromkeys(OPTIONAL, "") | dict(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise UserError(f"{path}:{header_line + reader.line_num}: not valid CSV ({error})") from None
-
-
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """The first line that names the required columns, and the delimiter with which it does."""
-    missing = list(REQUIRED)
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
-        for delimiter in ",;\t":
-            cells = next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))
-            header = [cell.strip().lower() for cell in cells]
-            missing = min(missing, [name for name in REQUIRED if name not in header], key=len)
-            if not missing:
-                while not header[-1]:
-                    header.pop()
-                return number, delimiter, header
-    raise UserError(
-        f"{path}: the header lacks {', '.join(missing)}. It needs the columns {', '.join(REQUIRED)}, "
-        "between commas, semicolons or tabs"
-    )
+    """Each row with its place in the file. Names that look the same are the same."""
+    columns = REQUIRED + OPTIONAL
+    for line, cells in Sheet(path, REQUIRED, encoding).rows(columns, OPTIONAL):
+        tidy = (unicodedata.normalize("NFC", " ".join(cell.split())) for cell in cells)
+        yield f"{path}:{line}", dict(zip(columns, tidy, strict=True))
