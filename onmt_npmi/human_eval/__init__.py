@@ -2,4 +2,5 @@
 
 To the raters: material -> design -> campaign, with a key that stays at home.
 Back from them: annotations or spreadsheet -> ratings -> results -> page.
+`campaign` and `stored_ratings` own what is on disk.
 """

@@ -1,4 +1,4 @@
-"""A design, written as a Pearmut campaign and the key to it.
+"""The one owner of a study's two files: the Pearmut campaign, and the key to it.
 
 Pearmut sends a campaign's system names to the browser, and the whole campaign to anyone who knows its id.
 So the campaign knows only pages and columns; systems, documents, checks and the seed are in the key.
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import write_json
+from onmt_npmi.files import sole_writer_in, write_json
 from onmt_npmi.human_eval.design import Page, Settings, design_study
 from onmt_npmi.human_eval.material import Material
 from onmt_npmi.human_eval.modes import ERROR_TYPES, Mode, mode_named
@@ -69,14 +69,15 @@ def create_study(material: Material, settings: Settings, folder: Path) -> dict[s
         "human_systems": material.human_systems,
         "raters": raters,
     }
-    if (folder / KEY_FILE).exists() and read_key(folder / KEY_FILE)["campaign_id"] != campaign_id:
-        raise UserError(f"{folder} holds another study, whose ratings need its key; choose a new --out")
-    if (folder / CAMPAIGN_FILE).exists() and not (folder / KEY_FILE).exists():
-        raise UserError(f"{folder / CAMPAIGN_FILE} is in the way; choose a new --out")
-    write_json(folder / KEY_FILE, key)
     campaign = {"campaign_id": campaign_id, "info": _info(mode, list(tasks)), "data_welcome": [_WELCOME]}
-    if not (folder / CAMPAIGN_FILE).exists():  # else it is this study's, and may have edited instructions
-        write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
+    with sole_writer_in(folder):
+        if (folder / KEY_FILE).exists() and read_key(folder / KEY_FILE)["campaign_id"] != campaign_id:
+            raise UserError(f"{folder} holds another study, whose ratings need its key; choose a new --out")
+        if (folder / CAMPAIGN_FILE).exists() and not (folder / KEY_FILE).exists():
+            raise UserError(f"{folder / CAMPAIGN_FILE} is in the way; choose a new --out")
+        write_json(folder / KEY_FILE, key)
+        if not (folder / CAMPAIGN_FILE).exists():  # else it is this study's, and may have edited instructions
+            write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
     return key
 
 

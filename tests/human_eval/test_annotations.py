@@ -1,8 +1,10 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import OutputBusy, sole_writer, sole_writer_in
 
 
 def scoring(adequacy):
@@ -145,3 +147,16 @@ def test_a_damaged_key_is_refused(study, part):
     (made.folder / "key.json").write_text(json.dumps(made.key))
     with pytest.raises(UserError, match=r"key\.json: "):
         made.report()
+
+
+def test_a_study_and_a_report_have_one_writer(study):
+    created = study()
+    created.submit("rater-1", ATTENTIVE, pages=[0])
+    for claim, command in (
+        (sole_writer_in(created.folder), study),
+        (sole_writer(created.folder / "report.html"), created.report),
+        (sole_writer(created.folder / "report.json"), created.report),
+    ):
+        with claim, ThreadPoolExecutor() as other, pytest.raises(OutputBusy):
+            other.submit(command).result()
+    assert not list(created.folder.glob("report.*"))
