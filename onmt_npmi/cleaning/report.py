@@ -1,21 +1,20 @@
 """A scored corpus as one self-contained page, whose size does not grow with the corpus."""
 
-import base64
-import io
 import json
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib
-from matplotlib.figure import Figure
-
+from onmt_npmi.charts import ACCENT, chart_address, chart_style, new_chart
+from onmt_npmi.cleaning import glossary
 from onmt_npmi.cleaning.corpus import ScoredCorpus
 from onmt_npmi.cleaning.results import OK, PairScore
 from onmt_npmi.cleaning.survey import SAMPLED_SCORES, Example, Survey, survey_corpus
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.pages import render_page
+from onmt_npmi.text.sheets import Sheet
 
 # `PairScorer.score`, with token scores and a `max_tokens` no lower than the table's.
 # A report without it needs no torch.
@@ -33,6 +32,11 @@ class Token(NamedTuple):
 
 
 def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = None, note: str = "") -> None:
+    with atomic_write(page) as file:  # first, so that a second writer is refused before any work
+        file.write(_render(scored, page, rescore, note))
+
+
+def _render(scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str) -> str:
     survey = survey_corpus(scored)
     examples = [example for example in survey.examples() if example[0].scored]
     notes = [note] if note else []
@@ -48,7 +52,8 @@ def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = Non
         found = [_stored_tokens(scored.table, example) for example in examples]
         if examples and not any(tokens for tokens, _ in found):
             notes.append("To colour each target token by its NPMI, add --model, or score with --tokens.")
-    html = render_page(
+    header = Sheet(scored.table, ["line", scored.column], scored.table_encoding, "keep").header
+    return render_page(
         "cleaning/report.html.j2",
         scored=scored,
         survey=survey,
@@ -57,9 +62,29 @@ def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = Non
         tokens={row.line: _readable(*each) for (row, _, _), each in zip(examples, found, strict=True)},
         sampled=SAMPLED_SCORES,
         ok=OK,
+        glossary=glossary,
+        scores={name: meaning for name, meaning in glossary.SCORES.items() if name in header},
+        command=_filter_command(scored, page.parent / f"{scored.table.stem}-filtered"),
     )
-    with atomic_write(page) as file:
-        file.write(html)
+
+
+def _filter_command(scored: ScoredCorpus, out: Path) -> str:
+    """Whole, and with absolute paths, so that it runs from any folder. The cut comes last."""
+    paths = {
+        "--scores": scored.table,
+        "--src": scored.corpus.source,
+        "--tgt": scored.corpus.target,
+        "--out": out,
+    }
+    words = [word for option, path in paths.items() for word in (option, str(path.absolute()))]
+    for option, value, default in (
+        ("--encoding", scored.corpus.encoding, "utf-8"),
+        ("--scores-encoding", scored.table_encoding, "utf-8"),
+        ("--by", scored.column, "quality"),
+    ):
+        words += [option, value] * (value != default)
+    cut = ["--min", "0.5"] if scored.column == "quality" else ["--keep", "0.9"]
+    return shlex.join(["onmt-npmi", "filter", *words, *cut])
 
 
 def _differs(column: str, example: Example, score: PairScore) -> bool:
@@ -91,18 +116,14 @@ def _readable(tokens: Sequence[str], values: Sequence[float]) -> list[Token]:
 
 
 def _histogram(survey: Survey, column: str) -> str:
-    """An SVG image in a data address. The scale is logarithmic, since the tail is what matters."""
-    style = {"svg.fonttype": "none", "svg.hashsalt": "onmt-npmi", "text.parse_math": False}
-    with matplotlib.rc_context(style):  # type: ignore[arg-type]
-        figure = Figure(figsize=(9, 2.8), layout="constrained")
-        axes = figure.add_subplot(xlabel=column, ylabel="pairs (log scale)", axisbelow=True)
-        axes.set(yscale="log", ylim=(0.7, max(1.5 * max(survey.bars), 12)), xticks=survey.band_edges)
+    """The scale is logarithmic, since the tail is what matters."""
+    with chart_style():
+        axes = new_chart(height=2.5)
+        axes.set(xlabel=column, ylabel="pairs (log scale)", xticks=survey.band_edges[::2])
+        axes.set(yscale="log", ylim=(0.7, max(1.5 * max(survey.bars), 12)))
         width = survey.edges[1] - survey.edges[0]
-        axes.bar(survey.edges[:-1], survey.bars, width, align="edge", color="#1a5a96", edgecolor="white")
+        axes.bar(survey.edges[:-1], survey.bars, 0.85 * width, align="edge", color=ACCENT)
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.minorticks_off()
-        axes.grid(axis="y", color="#e4e4e4")
-        axes.spines[["top", "right"]].set_visible(False)
-        image = io.BytesIO()
-        figure.savefig(image, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+        axes.grid(axis="y")
+        return chart_address(axes)

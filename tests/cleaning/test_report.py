@@ -1,11 +1,18 @@
 import json
 import random
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import lxml.html
 import pytest
 
-from onmt_npmi.cleaning import survey
+from onmt_npmi.cleaning import glossary, survey
+from onmt_npmi.cleaning.results import UNSCORED
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import OutputBusy, sole_writer
+from onmt_npmi.pages import direction
+from onmt_npmi.quality import REASONS
 from tests.cleaning.corpora import lines_of, read_table, run, write_corpus, write_scored
 
 MARKUP = '<script>alert(1)</script> <img src="x.png"> {{ 7 * 7 }} &amp; "q"'
@@ -102,3 +109,49 @@ def test_other_files_and_overwriting_are_refused(tmp_path):
     with pytest.raises(UserError, match="other files"):
         report(tmp_path, *files)
     assert not (tmp_path / "page.html").exists()
+
+
+@pytest.mark.parametrize(("column", "kept"), [("quality", 3), ("npmi", 9)])
+def test_the_command_on_the_page_runs_as_pasted_from_any_folder(tmp_path, monkeypatch, column, kept):
+    monkeypatch.chdir(tmp_path)
+    folder = Path("it's $HOME")
+    files = write_scored(folder, [0.9] * 3 + [0.1] * 7, [("Käse", "cheese")] * 10)
+    for name, encoding in (("corpus.de", "cp1252"), ("scores.tsv", "utf-16")):
+        (folder / name).write_text((folder / name).read_text(encoding="utf-8"), encoding=encoding)
+    page = report(folder, *files, "--by", column, "--encoding", "cp1252", "--scores-encoding", "utf-16")
+    monkeypatch.chdir(tmp_path.parent)
+    program, *arguments = shlex.split(page.xpath("string(//pre)"))
+    assert program == "onmt-npmi"
+    run(*arguments)
+    assert lines_of(tmp_path / folder / "scores-filtered/kept.src") == ["Käse"] * kept
+
+
+def test_the_page_explains_its_reasons_and_says_which_score_decides(tmp_path):
+    assert {*REASONS, *UNSCORED} <= set(glossary.REASONS)
+    files = write_scored(tmp_path, [0.9, 0.1, None])
+    for column in ("quality", "npmi"):
+        page = report(tmp_path, *files, "--by", column)
+        decides = page.get_element_by_id("decides").text_content()
+        assert decides.startswith(f"{column} decides") and glossary.SCORES[column] in decides
+        for meaning in (glossary.REASONS["copy"], glossary.REASONS["blank"], glossary.SCORES["cbmi"]):
+            assert meaning in page.text_content()
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Google أعلنت عن هاتف جديد.", "rtl"),
+        ("iPhone 15 Pro Max הוא יקר", "rtl"),
+        ("שלום means peace in Hebrew.", "ltr"),
+        ("2024 ...", "ltr"),
+        ("", "ltr"),
+    ],
+)
+def test_a_line_runs_the_way_that_its_words_do(line, expected):
+    assert direction(line) == expected
+
+
+def test_a_second_writer_of_the_page_is_refused(tmp_path):
+    files = write_scored(tmp_path, [0.5])
+    with sole_writer(tmp_path / "page.html"), ThreadPoolExecutor() as other, pytest.raises(OutputBusy):
+        other.submit(report, tmp_path, *files).result()

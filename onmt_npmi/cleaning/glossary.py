@@ -1,0 +1,27 @@
+"""What the report says of each score and each reason. A new one needs a line here, and nothing else."""
+
+SCORES = {
+    "quality": "All the checks in one number, from 0 to 1. Under 0.5 a pair is likely noise.",
+    "npmi": "How much the source helps to predict the target, at most 1. Near 0 or below, it does not help. "
+    "An untranslated copy can score highest of all.",
+    "cbmi": "How much likelier the source makes each target token, on average, in nats.",
+    "tm_logprob": "The log-probability of the target, given the source. Longer pairs score lower.",
+    "target_lm_logprob": "The log-probability of the target alone. Longer targets score lower.",
+    "source_lm_logprob": "The log-probability of the source alone. Longer sources score lower.",
+    "source_length": "The number of tokens in the source.",
+    "target_length": "The number of tokens in the target.",
+}
+OWN_SCORE = "A column that was added to the table."
+
+REASONS = {
+    "ok": "No fault was found.",
+    "copy": "The target repeats the source, wholly or nearly.",
+    "source_language": "The source is not in the language of the other sources.",
+    "target_language": "The target is not in the language of the other targets.",
+    "misaligned": "The target does not translate this source.",
+    "addition": "The target says more than the source.",
+    "omission": "The target leaves out a part of the source.",
+    "blank": "One side is empty, so the pair has no score.",
+    "too_long": "One side is over the length limit, so the pair has no score.",
+}
+OWN_REASON = "A reason that was added to the table."
