@@ -20,6 +20,8 @@ _CHANCE_GAIN = 2.0  # two models together beat one on any text, related or not
 # The bar stays this far under the best tenth of the pairs. Early on, losing a hard true pair costs more
 # than keeping a misaligned one.
 _BELOW_THE_BEST = 11.0
+_THE_BEST = 0.9  # as a quantile
+_EVIDENCE_RANGE = (-64, 64)  # the bar lies far inside it, so the edges lose nothing
 _LEAST_NOISE = 0.05  # so that a model of a clean corpus can still score a dirty one
 
 
@@ -55,7 +57,7 @@ class Alignment(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.evidence = RunningQuantiles([(-64, 64)])
+        self.evidence = RunningQuantiles([_EVIDENCE_RANGE])
         self.register_buffer("bar", torch.tensor(0.0))  # until there are statistics
 
     def probability(self, evidence: Tensor) -> Tensor:
@@ -64,5 +66,5 @@ class Alignment(torch.nn.Module):
     def learn(self, evidence: Tensor, counted: Tensor, retained: Tensor) -> None:
         self.evidence.add(evidence[:, None], counted[:, None], retained)
         noise = self.evidence.share_below(0.0).clamp(_LEAST_NOISE, 1 - _LEAST_NOISE)
-        bar = torch.minimum(_CHANCE_GAIN + noise.logit(), self.evidence.quantile(0.9) - _BELOW_THE_BEST)
-        self.bar.copy_(bar[0])
+        under_the_best = self.evidence.quantile(_THE_BEST) - _BELOW_THE_BEST
+        self.bar.copy_(torch.minimum(_CHANCE_GAIN + noise.logit(), under_the_best)[0])

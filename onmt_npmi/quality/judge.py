@@ -21,12 +21,22 @@ REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "ad
 VERSION = 1  # of the statistics in a checkpoint
 
 LIMIT = 3.0  # the norm at which the quality is a half
-STEEPNESS = 4.0
-_ODD_END_NATS = 4.0
+STEEPNESS = (
+    4.0  # one deviation either side of the limit gives 0.98 and 0.02, so a weight is nearly all or nothing
+)
+_NO_EVIDENCE = 1.0  # deviations that an odd topic or a hard sentence gives without any fault
+
+# Translators expand and condense, so a length counts for more where the models see a fault at an end too.
+_LENGTH_ALONE, _LENGTH_CONFIRMED = 0.8, 0.7  # its weight, and what such a fault adds to it
+_ODD_END_NATS = 4.0  # an end this odd confirms it in full
 
 SETTLING_BATCHES = 50  # batches are sorted by length, so a few of them say little about the corpus
 _PLAIN = 0.65  # the largest deviation in language of a plain sentence
 _UNFILTERED_EVERY = 16  # such a batch counts whole, so that no first impression can last for ever
+# The statistics remember a share of the run so far, so that one setting fits short runs and long ones.
+_MEMORY_SHARE = 0.25
+_MEMORY_BATCHES = (25, 2000)  # enough to cover all lengths, and few enough to follow a change of corpus
+_MODEL_PACE = 4  # what the models say changes as they learn, so it is forgotten this many times as fast
 
 
 class Judgement(NamedTuple):
@@ -74,14 +84,14 @@ class Quality(torch.nn.Module):
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
         real = batch.target_mask[:, 0]
         good = real & ((quality >= 0.5) | unfiltered)
-        retained = 1 - 4 / self.batches.clamp(100, 8000)  # memory grows with the run, whatever its length
+        retained = 1 - 1 / (_MEMORY_SHARE * self.batches).clamp(*_MEMORY_BATCHES)
         self.surface_norm.learn(measures, good, retained)
         self.surface.count(measures, surface[:, 1:3] < _PLAIN, retained)
-        # Copies depend on their source most of all, and never set these norms. They move fast, as the models learn.
+        # Copies depend on their source most of all, and never set these norms.
         translated = real & (deviations[:, 0] < LIMIT)
-        self.alignment.learn(dependence.evidence, translated, retained**4)
+        self.alignment.learn(dependence.evidence, translated, retained**_MODEL_PACE)
         counted = good & translated & (self.npmi_norm.is_plausible(dependence.npmi) | unfiltered)
-        self.npmi_norm.learn(dependence.npmi, counted, retained**4)
+        self.npmi_norm.learn(dependence.npmi, counted, retained**_MODEL_PACE)
         return quality
 
     def _deviations(self, surface: Tensor, dependence: Dependence) -> Tensor:
@@ -89,14 +99,15 @@ class Quality(torch.nn.Module):
         words, length = _beyond_the_first(surface[:, :3]), surface[:, 3]
         unrelated = 2 * LIMIT * (1 - self.alignment.probability(dependence.evidence))
         misaligned = torch.maximum(unrelated, _beyond_the_first(self.npmi_norm.shortfall(dependence.npmi)))
-        # Translators expand and condense, so a length counts for more where the models see a fault too.
-        length = length * (0.8 + 0.7 * (dependence.odd_end / _ODD_END_NATS).clamp(0, 1))
+        length = length * (
+            _LENGTH_ALONE + _LENGTH_CONFIRMED * (dependence.odd_end / _ODD_END_NATS).clamp(0, 1)
+        )
         return torch.cat([words, torch.stack([misaligned, length, -length], 1)], 1).relu()
 
 
 def _beyond_the_first(deviation: Tensor) -> Tensor:
-    """An odd topic or a hard sentence is no fault, so the first deviation is no evidence. LIMIT stays."""
-    return (deviation - 1) * (LIMIT / (LIMIT - 1))
+    """Without the part that is no evidence. LIMIT stays where it is."""
+    return (deviation - _NO_EVIDENCE) * (LIMIT / (LIMIT - _NO_EVIDENCE))
 
 
 def _quality(deviations: Tensor) -> Tensor:

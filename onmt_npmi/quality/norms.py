@@ -9,6 +9,20 @@ from onmt_npmi.quality.surface import Measures
 # In standard deviations from the mean of a normal distribution.
 _QUARTILE, _95TH_PERCENTILE = 0.6745, 1.6449
 
+# In the order of `Measures.values`: overlap, the language of each side, length.
+_RANGES = [(0, 1), (-2, 6), (-2, 6), (-3, 3)]  # of the histograms; a median lies far inside
+_DISTANCE_RANGE = (0, 2)
+_FIRST_SPREADS = [0.17, 100, 100, 0.25]  # without statistics, language cannot be judged at all
+# However uniform the corpus, half of a source may stay untranslated, and a new topic is no fault.
+_LEAST_SPREADS = [0.17, 0.36, 0.36, 0.05]
+
+_FIRST_NPMI, _FIRST_NPMI_SPREAD = 0.28, 0.07  # without statistics, a pair fails under an NPMI of 0.07
+# Misaligned pairs gather near 0. The fit leaves out what is under a third of the centre, and this far from it.
+_IMPLAUSIBLE_SHARE, _IMPLAUSIBLE_DISTANCE = 1 / 3, 0.1
+# Boilerplate stretches the tail and an easy corpus shortens it, so the spread is a share of the upper quartile
+# plus a bounded rest. Three deviations below the centre is then never above half of the quartile, nor far below 0.
+_SPREAD_SHARE, _LEAST_REST, _MOST_REST = 0.15, 0.02, 0.05
+
 
 class SurfaceNorm(torch.nn.Module):
     """The median, and the median distance from it."""
@@ -19,12 +33,10 @@ class SurfaceNorm(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.values_and_distances = RunningQuantiles([(0, 1), (-2, 6), (-2, 6), (-3, 3), *[(0, 2)] * 4])
-        # Without statistics, language cannot be judged at all.
+        self.values_and_distances = RunningQuantiles(_RANGES + [_DISTANCE_RANGE] * len(_RANGES))
         self.register_buffer("centre", torch.zeros(4))
-        self.register_buffer("spread", torch.tensor([0.17, 100, 100, 0.25]))
-        # However uniform the corpus, half of a source may stay untranslated, and a new topic is no fault.
-        self.register_buffer("least_spread", torch.tensor([0.17, 0.36, 0.36, 0.05]), persistent=False)
+        self.register_buffer("spread", torch.tensor(_FIRST_SPREADS))
+        self.register_buffer("least_spread", torch.tensor(_LEAST_SPREADS), persistent=False)
 
     def standardise(self, measures: Measures) -> Tensor:
         return self._offsets(measures) / self.spread
@@ -54,8 +66,8 @@ class NpmiNorm(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.values = RunningQuantiles([(-1, 1)])
-        self.register_buffer("centre", torch.tensor(0.28))  # until there are statistics
-        self.register_buffer("spread", torch.tensor(0.07))
+        self.register_buffer("centre", torch.tensor(_FIRST_NPMI))
+        self.register_buffer("spread", torch.tensor(_FIRST_NPMI_SPREAD))
         self.register_buffer("shares", torch.tensor([[0.75], [0.95]]), persistent=False)
 
     def shortfall(self, npmi: Tensor) -> Tensor:
@@ -63,15 +75,12 @@ class NpmiNorm(torch.nn.Module):
 
     def is_plausible(self, npmi: Tensor) -> Tensor:
         """False near 0 once the centre is well above it: there, misaligned pairs may outnumber the rest."""
-        return npmi > torch.minimum(self.centre / 3, self.centre - 0.1)
+        return npmi > torch.minimum(self.centre * _IMPLAUSIBLE_SHARE, self.centre - _IMPLAUSIBLE_DISTANCE)
 
     def learn(self, npmi: Tensor, counted: Tensor, retained: Tensor) -> None:
         self.values.add(npmi[:, None], counted[:, None], retained)
         quartile, top = self.values.quantile(self.shares)
         spread = (top - quartile) / (_95TH_PERCENTILE - _QUARTILE)
-        # Boilerplate stretches the tail and an easy corpus shortens it. Within these bounds, three
-        # deviations below the centre is never above half of the quartile, and never far below 0.
-        torch.clamp(
-            spread, min=0.15 * quartile.abs() + 0.02, max=0.15 * quartile.abs() + 0.05, out=self.spread
-        )
+        share = _SPREAD_SHARE * quartile.abs()
+        torch.clamp(spread, min=share + _LEAST_REST, max=share + _MOST_REST, out=self.spread)
         torch.sub(quartile, self.spread, alpha=_QUARTILE, out=self.centre)

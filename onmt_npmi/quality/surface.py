@@ -14,8 +14,10 @@ from onmt_npmi.quality.spelling import Role, spell
 NAME_WEIGHT = 0.1  # part of a name or a number
 COMMON_WEIGHT = 0.15  # on both sides of its pair, and as frequent in one language as in the other
 OVERLAP_PRIOR = 6.0  # characters of translated text granted to each pair, so that a name alone is no copy
-LEAST_PLAINNESS = 0.03
+LEAST_PLAINNESS = 0.03  # bounds the foreignness of a text that shares no token with plain sentences
 HALF_RELIABLE = 15.0  # characters at which a measure counts half
+_UNSEEN_USES = 0.5  # granted to every form, so that a new one has a finite surprisal
+_NEVER_ZERO = 1e-3  # added to the sums, which are 0 in a padding row
 
 
 class Measures(NamedTuple):
@@ -49,8 +51,9 @@ class Surface(torch.nn.Module):
         one_sided = (2 * belonging - 1).abs().clamp(min=COMMON_WEIGHT)
         weights = one_sided.where(shared, 1.0) * torch.where(self._in_names(ids), NAME_WEIGHT, 1.0) * mask
         weighed = weights * characters
+        # Summed over the tokens, each of these gives [B, 2].
         terms = [characters, weighed, weighed * shared, weights, weights * surprisal, weights * plainness]
-        length, evidence, copied, tokens, information, plain = torch.stack(terms).sum(3) + 1e-3  # [B, 2] each
+        length, evidence, copied, tokens, information, plain = torch.stack(terms).sum(3) + _NEVER_ZERO
 
         overlap = copied[:, :1] / (evidence[:, :1] + OVERLAP_PRIOR)
         # Another language breaks into short, rare pieces: many nats for each character. If it is frequent
@@ -69,7 +72,7 @@ class Surface(torch.nn.Module):
     def _usage(self, forms: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each token: its surprisal, its own side's share of its uses, and the plain sentences' share."""
         uses, plain_uses = self.counts  # [2, forms] each
-        smoothed = uses + 0.5
+        smoothed = uses + _UNSEEN_USES
         frequency = smoothed / smoothed.sum(1, keepdim=True)
         belonging = frequency / frequency.sum(0)
         surprisal = -(frequency * belonging).log()  # a word of the other side's language pays twice
