@@ -37,12 +37,12 @@ def measure_dependence(batch: ScoredBatch) -> Dependence:
     tm, mask = batch.tm.detach(), batch.target_mask
     running = ((softplus(tm - batch.target_lm) - math.log(2)) * mask).cumsum(1)  # [B, L]
     evidence, (least, most) = running[:, -1], running.aminmax(dim=1)
-    joint_surprisal = -(batch.source_lm.sum(1) + batch.target_lm.sum(1) + evidence)
+    joint_surprisal = -torch.cat([batch.source_lm, batch.target_lm, evidence[:, None]], 1).sum(1)
     last = (mask.sum(1, keepdim=True) - 1).clamp(min=0)
     return Dependence(
         evidence=evidence,
         npmi=(evidence / joint_surprisal.clamp(min=1e-6)).clamp(max=1),
-        odd_end=torch.stack([-least, most - evidence, -tm.gather(1, last)[:, 0]]).amax(0),
+        odd_end=-torch.stack([least, evidence - most, tm.gather(1, last)[:, 0]]).amin(0),
     )
 
 
@@ -65,6 +65,6 @@ class Alignment(torch.nn.Module):
 
     def learn(self, evidence: Tensor, counted: Tensor, retained: Tensor) -> None:
         self.evidence.add(evidence[:, None], counted[:, None], retained)
-        noise = self.evidence.share_below(0.0).clamp(_LEAST_NOISE, 1 - _LEAST_NOISE)
+        odds_of_noise = self.evidence.share_below(0.0).logit(eps=_LEAST_NOISE)
         under_the_best = self.evidence.quantile(_THE_BEST) - _BELOW_THE_BEST
-        self.bar.copy_(torch.minimum(_CHANCE_GAIN + noise.logit(), under_the_best)[0])
+        torch.minimum(_CHANCE_GAIN + odds_of_noise, under_the_best, out=self.bar[None])

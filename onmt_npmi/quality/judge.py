@@ -84,25 +84,27 @@ class Quality(torch.nn.Module):
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
         real = batch.target_mask[:, 0]
         good = real & ((quality >= 0.5) | unfiltered)
-        retained = 1 - 1 / (_MEMORY_SHARE * self.batches).clamp(*_MEMORY_BATCHES)
+        retained = 1 - (_MEMORY_SHARE * self.batches).clamp(*_MEMORY_BATCHES).reciprocal()
+        retained_of_models = retained**_MODEL_PACE
         self.surface_norm.learn(measures, good, retained)
         self.surface.count(measures, surface[:, 1:3] < _PLAIN, retained)
         # Copies depend on their source most of all, and never set these norms.
         translated = real & (deviations[:, 0] < LIMIT)
-        self.alignment.learn(dependence.evidence, translated, retained**_MODEL_PACE)
+        self.alignment.learn(dependence.evidence, translated, retained_of_models)
         counted = good & translated & (self.npmi_norm.is_plausible(dependence.npmi) | unfiltered)
-        self.npmi_norm.learn(dependence.npmi, counted, retained**_MODEL_PACE)
+        self.npmi_norm.learn(dependence.npmi, counted, retained_of_models)
         return quality
 
     def _deviations(self, surface: Tensor, dependence: Dependence) -> Tensor:
         """[B, 6], in the order of REASONS[1:], from the standardised surface measures."""
-        words, length = _beyond_the_first(surface[:, :3]), surface[:, 3]
-        unrelated = 2 * LIMIT * (1 - self.alignment.probability(dependence.evidence))
-        misaligned = torch.maximum(unrelated, _beyond_the_first(self.npmi_norm.shortfall(dependence.npmi)))
-        length = length * (
-            _LENGTH_ALONE + _LENGTH_CONFIRMED * (dependence.odd_end / _ODD_END_NATS).clamp(0, 1)
+        shortfall = self.npmi_norm.shortfall(dependence.npmi)
+        *words, loose = _beyond_the_first(torch.cat([surface[:, :3], shortfall[:, None]], 1)).unbind(1)
+        unrelated = torch.rsub(self.alignment.probability(dependence.evidence), 2 * LIMIT, alpha=2 * LIMIT)
+        odd_end = dependence.odd_end.clamp(0, _ODD_END_NATS)
+        length = (surface[:, 3] * _LENGTH_ALONE).addcmul(
+            surface[:, 3], odd_end, value=_LENGTH_CONFIRMED / _ODD_END_NATS
         )
-        return torch.cat([words, torch.stack([misaligned, length, -length], 1)], 1).relu()
+        return torch.stack([*words, torch.maximum(unrelated, loose), length, -length], 1).relu()
 
 
 def _beyond_the_first(deviation: Tensor) -> Tensor:
