@@ -4,6 +4,7 @@ import csv
 import math
 import os
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from onmt_npmi.cleaning.corpus import ScoredCorpus, require_output
 from onmt_npmi.cleaning.results import OK
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write, write_json
+from onmt_npmi.files import atomic_write, sole_writer_in, write_json
 from onmt_npmi.progress import track
 
 SUMMARY_FORMAT = "onmt-npmi filter 1"
@@ -50,8 +51,13 @@ def filter_corpus(
     scored: ScoredCorpus, out: Path, *, keep: float | None = None, minimum: float | None = None
 ) -> Filtered:
     """Keep the best share `keep` of the pairs, or those that score `minimum` or more."""
-    _require_free(out, scored)
+    require_free_folder(out, scored.paths)
     cut = _choose_cut(scored, keep, minimum)
+    with sole_writer_in(out):
+        return _write_cut(scored, cut, out)
+
+
+def _write_cut(scored: ScoredCorpus, cut: _Cut, out: Path) -> Filtered:
     reasons: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
     lowest = math.inf
     with ExitStack() as stack:
@@ -105,13 +111,13 @@ def _choose_cut(scored: ScoredCorpus, keep: float | None, minimum: float | None)
     return _Cut(threshold, ties=int((scores[-wanted:] == threshold).sum()))
 
 
-def _require_free(out: Path, scored: ScoredCorpus) -> None:
+def require_free_folder(out: Path, inputs: Sequence[Path]) -> None:
     """The user does not name these files, so they may replace an earlier cut only."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out}: is a file; name a folder for the kept and the rejected pairs")
     existing = [out / name for name in (*_TEXTS, _LIST, _SUMMARY) if (out / name).exists()]
     for path in existing:
-        require_output(path, scored.paths)
+        require_output(path, inputs)
     if existing and not (
         out / _SUMMARY in existing and SUMMARY_FORMAT.encode() in (out / _SUMMARY).read_bytes()
     ):

@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import write_json
+from onmt_npmi.files import sole_writer, write_json
 
 STATE_VERSION = 1
 
@@ -62,12 +60,8 @@ def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> 
     """`out` appears only once the block has ended without an error."""
     out = out.resolve() if out.is_symlink() else out  # as `atomic_write` does
     folder = out.with_name(f"{out.name}.unfinished")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise UserError(f"{out}: another process is writing these scores") from None
-    with lock:
+    with sole_writer(out):
+        folder.mkdir(exist_ok=True)
         table = UnfinishedTable(folder, identity)
         if table.state_path.exists() and not restart:
             table.resume()
@@ -76,6 +70,6 @@ def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> 
         yield table
         table.rows_path.replace(out)
         table.state_path.unlink(missing_ok=True)
-    (folder / "lock").unlink(missing_ok=True)
-    if not any(folder.iterdir()):
-        folder.rmdir()
+        (folder / "lock").unlink(missing_ok=True)  # version 0.1.0 kept its lock here
+        if not any(folder.iterdir()):
+            folder.rmdir()

@@ -1,12 +1,13 @@
 import csv
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onmt_npmi.cleaning.corpus import Corpus
+from onmt_npmi.cleaning.corpus import Corpus, ScoredCorpus
 from onmt_npmi.cleaning.table import checksum
 from onmt_npmi.errors import UserError
 from tests.cleaning.corpora import lines_of, read_table, run, write_corpus, write_scored
@@ -212,3 +213,16 @@ def test_rejected_text_is_no_formula(tmp_path):
     run("filter", *write_scored(tmp_path, [0], [(" =1+1", '"@a"\t-b')]), "--out", tmp_path, "--min", 1)
     (row,) = read_table(tmp_path / "rejected.tsv")
     assert (row["source"], row["target"]) == ("'=1+1", '"@a" -b')
+
+
+def test_a_second_cut_into_a_busy_folder_is_refused_and_harms_nothing(cut, monkeypatch):
+    pairs = ScoredCorpus.pairs
+
+    def meet_another(scored, long_lines):
+        monkeypatch.undo()
+        with pytest.raises(UserError, match="cut: another process"):
+            ThreadPoolExecutor().submit(cut, "--min", 0.1).result()
+        return pairs(scored, long_lines)
+
+    monkeypatch.setattr(ScoredCorpus, "pairs", meet_another)
+    assert cut("--min", 0.5) == [1, 4, 5]

@@ -1,16 +1,18 @@
+import errno
 import json
 import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from filelock import FileLock
 
 from onmt_npmi.cleaning import scoring_run
 from onmt_npmi.cleaning.scorer import WINDOW, PairScorer
 from onmt_npmi.cleaning.unfinished import UnfinishedTable
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import sole_writer
 from onmt_npmi.text.lines import MAX_LINE_LENGTH
 from tests.cleaning.corpora import lines_of, read_table, run, write_corpus
 from tests.tiny import run_command
@@ -166,10 +168,16 @@ def test_damaged_progress_is_refused(interrupted, tmp_path, name):
 
 
 def test_two_runs_cannot_share_a_table(interrupted, tmp_path):
-    with (
-        FileLock(tmp_path / "out.tsv.unfinished" / "lock"),
-        pytest.raises(UserError, match="another process"),
-    ):
+    with sole_writer(tmp_path / "out.tsv"), pytest.raises(UserError, match="another process"):
+        ThreadPoolExecutor().submit(run, *interrupted).result()
+
+
+def test_a_full_disk_names_the_table(interrupted, tmp_path, monkeypatch):
+    def fail(table, rows):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(UnfinishedTable, "append", fail)
+    with pytest.raises(OSError, match=r"No space.*out\.tsv"):
         run(*interrupted)
 
 
