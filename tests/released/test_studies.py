@@ -1,0 +1,60 @@
+"""`studies/` holds two studies that the first release made, rated by a script in Pearmut 1.1.6. Never edit them.
+
+In `errors`, rater-1 marked an omission and then submitted the same page, unmarked, from an older tab.
+rater-2 rated a page, and was reset on the dashboard.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from onmt_npmi.human_eval.campaign import create_study, read_key
+from onmt_npmi.human_eval.design import Settings
+from onmt_npmi.human_eval.material import read_material
+from onmt_npmi.human_eval.report import write_report
+
+TEXTS = {
+    "src.txt": "Ein Hund läuft.\nEr ist müde.\nEs regnet heute.\n",
+    "docs.tsv": "d1\tde\tpets\nd1\tde\tpets\nd2\tde\tnews\n",
+    "ref.txt": "A dog runs.\nHe is tired.\nIt is raining today.\n",
+    "hyp.txt": "A dog run!\nIt tired!\nIt rain!\n",
+}
+
+
+@pytest.fixture
+def studies(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("studies"), tmp_path / "studies")
+
+
+def assert_holds(new, old):
+    """`new` may have further keys, at any depth."""
+    if isinstance(old, dict):
+        for name in old:
+            assert_holds(new[name], old[name])
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == pytest.approx(old)
+
+
+def test_released_ratings_give_the_released_results_and_replace_them(studies):
+    folder = studies / "context-aware"
+    released = json.loads((folder / "report.json").read_bytes())
+    assert_holds(write_report(folder, folder / "report.html"), released)
+    assert_holds(json.loads((folder / "report.json").read_bytes()), released)
+
+
+@pytest.mark.parametrize("name", ["context-aware", "errors"])
+def test_the_same_input_still_makes_the_same_study(studies, monkeypatch, name):
+    monkeypatch.chdir(studies)
+    for file, text in TEXTS.items():
+        Path(file).write_text(text, encoding="utf-8")
+    material = read_material(
+        src=Path("src.txt"), hyps=["machine=hyp.txt"], refs=[Path("ref.txt")], docs=Path("docs.tsv")
+    )
+    key, campaign = read_key(Path(name, "key.json")), Path(name, "campaign.json").read_bytes()
+    assert create_study(material, Settings(**key["settings"]), Path(name)) == key
+    assert Path(name, "campaign.json").read_bytes() == campaign
