@@ -1,6 +1,6 @@
 """A small batch through every kernel of a back end, compared with the reference on the CPU in float64."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Extent(NamedTuple):
 
 
 # On a GPU every loop and tile is entered more than once. The interpreter would take a minute over that.
-ON_GPU, IN_INTERPRETER = Extent(4203, 140, 150), Extent(203, 4, 19)
+ON_GPU, IN_INTERPRETER = Extent(8299, 140, 150), Extent(203, 4, 19)
 
 
 def check_against_reference(ops: ModuleType, device: torch.device) -> None:
@@ -31,11 +31,31 @@ def check_against_reference(ops: ModuleType, device: torch.device) -> None:
     extent = ON_GPU if device.type == "cuda" else IN_INTERPRETER
     with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
         _check_weights(ops, device, random, extent)
-        _check_head(ops, device, random, extent, torch.float32)
-        if device.type == "cuda":
-            _check_head(ops, device, random, extent, torch.float16)
-            if torch.cuda.get_device_capability(device) >= (8, 0):
-                _check_head(ops, device, random, extent, torch.bfloat16)
+        for dtype, make_inputs in _head_cases(device):
+            inputs = [tensor.to(dtype) for tensor in make_inputs(random, extent)]
+            _check_head(ops, device, random, inputs)
+
+
+def _head_cases(device: torch.device) -> list[tuple[torch.dtype, Callable[..., list[Tensor]]]]:
+    if device.type != "cuda":
+        return [(torch.float32, _ordinary), (torch.bfloat16, _straddling)]
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return [(torch.float32, _ordinary), (torch.float16, _ordinary)]
+    return [*((dtype, _ordinary) for dtype in TOLERANCES), (torch.bfloat16, _straddling)]
+
+
+def _ordinary(random: torch.Generator, extent: Extent) -> list[Tensor]:
+    """Hidden states, weight and bias."""
+    shapes = (extent.rows, SIZE), (extent.vocabulary, SIZE), (extent.vocabulary,)
+    return [0.3 * torch.randn(shape, generator=random) for shape in shapes]
+
+
+def _straddling(random: torch.Generator, extent: Extent) -> list[Tensor]:
+    """Each row's last logit is above +44.4 or -44.4, where the bfloat16 head changes its shift; the rest below."""
+    hidden, weight, bias = (tensor / 6 for tensor in _ordinary(random, extent))
+    hidden[0::2, 0], hidden[1::2, 0], weight[:, 0] = 44.25, -44.25, 1
+    bias[:-1], bias[-1] = -0.5, 0.5
+    return [hidden, weight, bias]
 
 
 def _check_weights(ops: ModuleType, device: torch.device, random: torch.Generator, extent: Extent) -> None:
@@ -53,12 +73,8 @@ def _check_weights(ops: ModuleType, device: torch.device, random: torch.Generato
     _compare("npmi_weights", run(ops, logits.to(device), ids.to(device)), expected, 1e-3)
 
 
-def _check_head(
-    ops: ModuleType, device: torch.device, random: torch.Generator, extent: Extent, dtype: torch.dtype
-) -> None:
-    rows, vocabulary = extent.rows, extent.vocabulary
-    shapes = (rows, SIZE), (vocabulary, SIZE), (vocabulary,)
-    inputs = [(0.3 * torch.randn(shape, generator=random)).to(dtype) for shape in shapes]
+def _check_head(ops: ModuleType, device: torch.device, random: torch.Generator, inputs: list[Tensor]) -> None:
+    rows, vocabulary, dtype = len(inputs[0]), len(inputs[1]), inputs[0].dtype
     target = torch.randint(vocabulary, (rows,), generator=random).index_fill(0, torch.tensor(3), PAD)
     upstream = torch.rand(rows, generator=random)
 
@@ -68,7 +84,7 @@ def _check_head(
     hidden, weight, bias = leaves = [tensor.double().requires_grad_() for tensor in inputs]
     expected = results(reference.linear_cross_entropy(hidden, weight, bias, target, PAD, SMOOTHING), leaves)
     hidden, weight, bias = leaves = [tensor.to(device).requires_grad_() for tensor in inputs]
-    for low_memory in (False, True) if extent == ON_GPU else (False,):
+    for low_memory in (False, True) if vocabulary == ON_GPU.vocabulary else (False,):
         scores = fused_cross_entropy(
             ops.head_for(dtype),
             hidden,

@@ -83,6 +83,7 @@ def describe(name, dtype, build):
         "wide_loads": bool(re.search(r"ld\.global\S*\.v4\.b32|cp\.async\.cg", ptx)),
         "wide_stores": bool(re.search(r"st\.global\S*\.v4\.b32", ptx)),
         "wgmma": "wgmma" in ptx,
+        "approximations": sorted(set(re.findall(r"\b(\w+)\.(?:approx|full)\.", ptx))),
         "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
     }
 

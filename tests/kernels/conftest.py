@@ -7,26 +7,17 @@ from tests.kernels.problems import DEVICE
 
 @pytest.fixture(scope="session")
 def triton_runs():
-    """The real kernels: compiled on a GPU, interpreted elsewhere."""
+    """The real kernels: compiled on a GPU, and elsewhere interpreted with a GPU's rounding."""
     triton = pytest.importorskip("triton")
     if DEVICE.type == "cuda":
         yield
         return
     if triton.__version__.startswith("2."):
         pytest.skip("the interpreter of Triton 2 is unusable")
-    from triton.runtime import interpreter
-
-    convert = interpreter._convert_float
-
-    def convert_as_a_gpu_does(values, source, result, rounding):
-        """The interpreter truncates to bfloat16, which doubles the error; a GPU rounds to nearest."""
-        if (source, result) != (triton.language.float32, triton.language.bfloat16):
-            return convert(values, source, result, rounding)
-        bits = np.array(values).view(np.uint32)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+    from tests.kernels.hardware import emulate_a_gpu
 
     with pytest.MonkeyPatch.context() as patch, np.errstate(all="ignore"):
-        patch.setattr(interpreter, "_convert_float", convert_as_a_gpu_does)
+        emulate_a_gpu(patch)
         yield
 
 

@@ -76,6 +76,17 @@ def test_the_check_catches_a_wrong_gradient(triton_runs, monkeypatch):
         resolve_backend("triton", DEVICE)
 
 
+@pytest.mark.skipif(DEVICE.type == "cuda", reason="a compiled kernel cannot be patched")
+def test_the_check_catches_tiles_that_are_flushed_to_zero(triton_runs, monkeypatch):
+    import triton.language as tl
+
+    from npmi_kernels.triton_ops import exponentials
+
+    monkeypatch.setattr(exponentials, "_scale_down", lambda values, bits: values * tl.math.exp2(bits))
+    with pytest.raises(BackendUnavailable, match="bfloat16 is off the reference"):
+        resolve_backend("triton", DEVICE)
+
+
 def test_every_launch_is_guarded_by_its_tensors_device(triton_runs, dtype, monkeypatch):
     from triton.runtime.jit import KernelInterface
 

@@ -34,5 +34,9 @@ def test_every_kernel_compiles_to_fast_deterministic_code(compiled):
         assert build["wgmma"] == (build["kernel"] == "project_kernel" and compiled["capability"] == 90), build
 
 
+def test_the_interpreted_tests_emulate_every_approximate_instruction(compiled):
+    assert {name for build in compiled["builds"] for name in build["approximations"]} == {"ex2", "div"}
+
+
 def test_three_hundred_batch_shapes_compile_nothing_more(compiled):
     assert compiled["later_builds"] == []

@@ -1,7 +1,11 @@
 """Faults known from other loss kernels, and the extremes of the number formats."""
 
+import math
+
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from npmi_kernels import linear_cross_entropy
 from tests.kernels.problems import DEVICE, PAD, assert_as_accurate_as_torch, head_problem, normal
@@ -94,9 +98,54 @@ def test_logits_far_from_zero_do_not_overflow(fast_backend, offset, scale):
     assert_as_accurate_as_torch(problem, fast_backend)
 
 
-def test_tokens_ruled_out_by_a_bias_of_minus_infinity(fast_backend, dtype):
+def assert_exact_in_bfloat16(problem):
+    """Far from zero torch's own bfloat16 logits are too coarse to be a yardstick."""
+    ours, exact = problem.solve("triton"), problem.exact()
+    torch.testing.assert_close(ours["logprob"].double(), exact["logprob"], atol=1e-3, rtol=0)
+    for name in "d_hidden", "d_weight", "d_bias":
+        assert (ours[name] - exact[name]).norm() < 0.01 * exact[name].norm(), name
+
+
+@pytest.mark.parametrize("bits", [-192, -64, 64, 192])
+@pytest.mark.parametrize("high_token", [0, 299])
+def test_tiles_on_both_sides_of_a_change_of_shift_all_count(triton_runs, monkeypatch, bits, high_token):
+    """They are 2 ** -128 apart in scale, which is a denormal, and a GPU's exp2 returns 0 for those."""
+    from npmi_kernels.triton_ops import exponentials
+
+    monkeypatch.setitem(exponentials.SCORE, "TILES", 2)  # so that the last tile meets a running sum
+    problem = head_problem(tokens=4, vocabulary=300, dtype=torch.bfloat16)
+    bias = torch.full((300,), bits * math.log(2) - 1, device=DEVICE)
+    bias[high_token] += 2
+    assert_exact_in_bfloat16(problem.but(hidden=problem.hidden / 16, bias=bias.bfloat16()))
+
+
+@settings(max_examples=8)
+@given(st.integers(-3, 2), st.lists(st.floats(-4, 4), min_size=3, max_size=3), st.integers(-24, 16))
+def test_any_tiles_near_a_change_of_shift_under_any_upstream_scale(triton_runs, change, offsets, scale):
+    problem = head_problem(tokens=4, vocabulary=384, dtype=torch.bfloat16)
+    bias = (128 * change + 64) * math.log(2) + torch.tensor(offsets, device=DEVICE).repeat_interleave(128)
+    assert_exact_in_bfloat16(
+        problem.but(hidden=problem.hidden / 4, bias=bias.bfloat16(), d_loss=problem.d_loss * 2.0**scale)
+    )
+
+
+@pytest.mark.parametrize("vocabulary", [128, 129])
+def test_unwritten_memory_reaches_no_result(triton_runs, dtype, vocabulary, monkeypatch):
+    new_empty = torch.Tensor.new_empty
+
+    def poisoned(*args, **options):
+        tensor = new_empty(*args, **options)
+        return tensor.fill_(math.nan) if tensor.is_floating_point() else tensor
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned)
+    results = head_problem(tokens=5, vocabulary=vocabulary, dtype=dtype).solve("triton")
+    assert all(value.isfinite().all() for value in results.values())
+
+
+@pytest.mark.parametrize("low", [-math.inf, -1e20, -1e9])
+def test_tokens_ruled_out_by_their_bias(fast_backend, dtype, low):
     problem = head_problem(tokens=7, vocabulary=400, dtype=dtype).but(smoothing=0.0)
-    problem.bias[100:] = float("-inf")
+    problem.bias[100:] = torch.tensor(low).to(dtype)
     assert_as_accurate_as_torch(problem.but(target=problem.target % 100), fast_backend)
 
 

@@ -3,7 +3,8 @@
 Logits exist only as float32 accumulators, in bits (times log2 e). Each tile stores 2 ** (logit - shift) with
 its rows' peaks and sums. The shift is the multiple of 128 nearest to the tile's peak. That is 0 for peaks
 within 44 nats of zero, and bfloat16 has the range for that, so as a rule all tiles of a row agree. Where
-they do not, the second kernel rescales that row by exact powers of two. No logit can overflow.
+they do not, the second kernel rescales that row by exact powers of two. No logit can overflow, and
+what a GPU flushes to zero is under 2 ** -60 of its row's sum.
 
 The second kernel also prepares the buffer E for `exponentials_backward`: with s the row sum and e the
 smoothing, it subtracts (1 - e) * s from the gold entry, and writes s in the spare column V.
@@ -35,7 +36,14 @@ INTERPRETED = tl.constexpr(os.environ.get("TRITON_INTERPRET") == "1")
 
 @triton.jit
 def _shift(peak):
-    return tl.math.floor(peak / 128 + 0.5) * 128
+    return tl.math.floor(peak * (1 / 128) + 0.5) * 128  # a GPU multiplies exactly, but divides roughly
+
+
+@triton.jit
+def _scale_down(values, bits):
+    """values * 2 ** bits, in two steps: 2 ** -128 is a denormal, for which a GPU's exp2 returns 0."""
+    root = tl.math.exp2(bits * 0.5)
+    return values * root * root
 
 
 @triton.jit(do_not_specialize=[6])
@@ -95,8 +103,8 @@ def _merge_tiles(peaks, totals, rows, tokens, tiles_across, ROWS: tl.constexpr, 
         tile_peaks = tl.load(peaks + tiles * tokens + rows[None, :], mask=inside, other=-1e30)
         tile_totals = tl.load(totals + tiles * tokens + rows[None, :], mask=inside, other=0)
         new_peak = tl.maximum(peak, tl.max(tile_peaks, 0))
-        total *= tl.math.exp2(_shift(peak) - _shift(new_peak))
-        total += tl.sum(tile_totals * tl.math.exp2(_shift(tile_peaks) - _shift(new_peak)[None, :]), 0)
+        total = _scale_down(total, _shift(peak) - _shift(new_peak))
+        total += tl.sum(_scale_down(tile_totals, _shift(tile_peaks) - _shift(new_peak)[None, :]), 0)
         lowest = tl.minimum(lowest, tl.min(tl.where(inside, tile_peaks, 1e30), 0))
         peak = new_peak
     return peak, total, _shift(lowest) < _shift(peak)
@@ -109,9 +117,9 @@ def _rescale(row_starts, peaks, rows, uneven, shift, tokens, width, tiles_across
         columns = across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
         tile_shift = _shift(tl.load(peaks + rows, mask=uneven, other=0))
         stale = (uneven & (tile_shift != shift))[:, None] & (columns < width)
-        root = tl.math.exp2(tl.minimum(tile_shift - shift, 0.0) / 2)[:, None]  # 2 ** -128 itself is denormal
         powers = tl.load(row_starts[:, None] + columns, mask=stale, other=0).to(tl.float32)
-        tl.store(row_starts[:, None] + columns, powers * root * root, mask=stale)
+        powers = _scale_down(powers, tl.minimum(tile_shift - shift, 0.0)[:, None])
+        tl.store(row_starts[:, None] + columns, powers, mask=stale)
         peaks += tokens
 
 
