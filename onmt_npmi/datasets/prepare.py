@@ -1,6 +1,6 @@
 """From streams of pairs to a folder that `onmt_train` runs as it is."""
 
-import tempfile
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from onmt_npmi.datasets.recipe import read_recipe, recipe_for_size, regularise, 
 from onmt_npmi.datasets.splits import Pair, Splits, is_blank
 from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write
+from onmt_npmi.files import atomic_write, sole_writer_in
 from onmt_npmi.progress import track
 
 _SPLITS = ("train", "valid", "test")
@@ -49,10 +49,10 @@ def prepare_corpus(
     `recipe` defaults to the one that suits the corpus's size. `steps` stretches its schedules, and
     `settings` are YAML keys that have the last word.
     """
-    check_destination(out, languages, splits.inputs, overwrite=overwrite)
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".preparing-", dir=out) as scratch:
-        stage = Path(scratch)
+    with sole_writer_in(out) as stage:
+        check_destination(out, languages, splits.inputs, overwrite=overwrite)
+        for leftover in (*out.glob(".preparing-*"), *out.glob(".unpacking-*")):  # of release 0.1, if killed
+            shutil.rmtree(leftover)
         written = {
             split: _write_pairs(pairs, [stage / f"{split}.{language}" for language in languages])
             for split in _SPLITS

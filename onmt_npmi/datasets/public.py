@@ -1,7 +1,6 @@
 """The public corpora, by name. Each has a recipe of the same name."""
 
 import logging
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from onmt_npmi.datasets.downloads import Store
 from onmt_npmi.datasets.prepare import Prepared, check_destination, prepare_corpus
 from onmt_npmi.datasets.splits import Splits
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import sole_writer_in
 from onmt_npmi.text.config import nearest_name
 
 logger = logging.getLogger(__name__)
@@ -56,9 +56,9 @@ def prepare_public(
     check_destination(out, (source, target), overwrite=overwrite)
     if folder and not folder.is_dir():
         raise UserError(f"--from takes a folder, and {folder} is not one")
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=out) as scratch:
-        store = Store(folder=folder or out / "downloads", may_download=folder is None, scratch=Path(scratch))
+    with sole_writer_in(out) as scratch:
+        (unpacked := scratch / "unpacked").mkdir(parents=True)
+        store = Store(folder=folder or out / "downloads", may_download=folder is None, scratch=unpacked)
         prepared = prepare_corpus(
             corpus.read(store, (source, target)),
             out,

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from onmt_npmi.datasets import subwords
 from onmt_npmi.datasets.custom import read_splits
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import sole_writer_in
 from onmt_npmi.text.config import read_yaml
 from onmt_npmi.text.lines import read_lines
+from tests.test_files import writer_that_gets_killed
 
 RESULTS = ["train.src", "train.tgt", "valid.src", "valid.tgt", "spm.model", "vocab.txt"]
 
@@ -127,3 +129,12 @@ def test_holding_out_loses_and_leaks_nothing(tmp_path_factory, kinds):
 def test_one_pair_is_too_few(tmp_path):
     with pytest.raises(UserError, match="too few to hold out"):
         read_splits((write(tmp_path / "s", ["a", ""]), write(tmp_path / "t", ["b", "c"])))
+
+
+def test_a_second_preparation_is_refused_and_the_next_removes_a_killed_one_s_copy(prepare_case, tmp_path):
+    (tmp_path / ".preparing-old").mkdir()
+    with writer_that_gets_killed(sole_writer_in, tmp_path), pytest.raises(UserError, match="another process"):
+        prepare_case("clean.de", tmp_path)
+    assert list(tmp_path.glob(".*/corpus"))
+    prepare_case("clean.de", tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted([*RESULTS, "train.yaml"])
