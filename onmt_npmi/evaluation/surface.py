@@ -1,6 +1,7 @@
 """BLEU, chrF and TER from sacreBLEU, and the tokenised BLEU of the NPMI paper."""
 
 import re
+from array import array
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.measurement import Measurement, Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.progress import track
+
+MAX_TER_WORDS = 1_000  # in one segment; its search for shifts takes minutes on a few thousand
 
 _HYPHEN = re.compile(r"(\S)-(\S)")
 _WORTH_SHARING = 500  # segments; below this, starting processes costs more than it saves
@@ -34,20 +37,22 @@ def chrf(texts: Texts, settings: EvaluationSettings) -> Measurement:
 
 def ter(texts: Texts, settings: EvaluationSettings) -> Measurement:
     """TER takes twenty times as long as the others, so its segments are shared among processes."""
-    metric = TER(references=texts.references)  # type: ignore[arg-type]  # it takes None for a gap
     references = texts.references_by_segment()
+    for name, column in [*texts.systems.items(), *(("a reference", each) for each in texts.references)]:
+        for number, line in enumerate(column, start=1):
+            if line and (words := len(line.split())) > MAX_TER_WORDS:
+                raise UserError(
+                    f"segment {number:,} of {name} has {words:,} words, and TER takes up to "
+                    f"{MAX_TER_WORDS:,}; split it into sentences"
+                )
     distinct = list(dict.fromkeys(entry for lines in texts.systems.values() for entry in enumerate(lines)))
     workers = Parallel(settings.jobs if len(distinct) >= _WORTH_SHARING else 1, return_as="generator")
     scores = workers(delayed(_edits)(line, references[index]) for index, line in distinct)
     edits = dict(zip(distinct, track(scores, "TER", total=len(distinct)), strict=True))
-    return Measurement(
-        statistics={
-            name: np.array([edits[entry] for entry in enumerate(lines)])
-            for name, lines in texts.systems.items()
-        },
-        score=lambda sums: metric._compute_score_from_stats(sums).score,
-        signature=str(metric.get_signature()),
-    )
+    statistics = {
+        name: np.array([edits[entry] for entry in enumerate(lines)]) for name, lines in texts.systems.items()
+    }
+    return _measurement(TER(), statistics, references)
 
 
 def compound_bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
@@ -82,13 +87,26 @@ def _edits(line: str, references: list[str]) -> tuple[float, float]:
 
 
 def _measure(kind: type[Any], texts: Texts, suffix: str = "", **options: Any) -> Measurement:
-    metric = kind(references=texts.references, **options)
-    # sacreBLEU offers segment statistics only through these two methods, which its own paired tests use.
+    """A segment at a time: given all references, sacreBLEU keeps their n-grams, some 25 KB for a sentence."""
+    metric, references = kind(**options), texts.references_by_segment()
+    numbers = {name: array("d") for name in texts.systems}
+    # sacreBLEU offers a segment's statistics only through these methods, which its own paired tests use.
+    for index, own in enumerate(track(references, kind.__name__, total=len(references))):
+        (ngrams,) = metric._cache_references([[reference] for reference in own])
+        for name, lines in texts.systems.items():
+            line = metric._preprocess_segment(lines[index])
+            numbers[name].extend(metric._compute_segment_statistics(line, ngrams))
+    statistics = {name: np.asarray(row).reshape(len(references), -1) for name, row in numbers.items()}
+    return _measurement(metric, statistics, references, suffix)
+
+
+def _measurement(
+    metric: Any, statistics: dict[str, np.ndarray], references: list[list[str]], suffix: str = ""
+) -> Measurement:
+    counts = set(map(len, references))
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # which the signature shows as "var"
     return Measurement(
-        statistics={
-            name: np.array(metric._extract_corpus_statistics(lines, None), dtype=np.float64)
-            for name, lines in track(texts.systems.items(), kind.__name__, unit="systems")
-        },
+        statistics=statistics,
         score=lambda sums: metric._compute_score_from_stats(sums).score,
         signature=f"{metric.get_signature()}{suffix}",
     )

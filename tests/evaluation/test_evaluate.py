@@ -1,4 +1,5 @@
 import csv
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import sacrebleu
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import surface
 from onmt_npmi.evaluation.evaluate import evaluate
+from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.text.testsets import read_systems, read_test_set
 
@@ -192,3 +194,23 @@ def test_the_official_wmt21_scores(public_data, references, names, count):
     for system, row in scores.items():
         for metric in ("bleu", "chrf"):
             assert row[metric].value == pytest.approx(official[system, f"{metric}-{references}"], abs=1e-9)
+
+
+def test_memory_holds_a_segment_s_counts_and_not_its_ngrams():
+    lines = [f"sentence {number} is about as long as one in the news would be" for number in range(300)]
+    texts = Texts(sources=None, references=[lines], systems={"system": lines})
+    tracemalloc.start()
+    surface.chrf(texts, EvaluationSettings())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3000 * len(lines)  # the n-grams take 20,000 bytes a line
+
+
+@pytest.mark.parametrize(("long", "named"), [("ref", "a reference"), ("hyp", "hyp")])
+def test_ter_is_left_out_for_a_segment_past_its_limit(report, write, long, named):
+    lines = {"ref": ["a b", "c d"], "hyp": ["a b", "c d"], long: ["a b", "word " * 5000]}
+    result = report(
+        "--ref", write("ref", lines["ref"]), "--hyp", write("hyp", lines["hyp"]), "--resamples", 2
+    )
+    assert result["unavailable"]["ter"].startswith(f"segment 2 of {named} has 5,000 words")
+    assert {"bleu", "chrf"} <= result["scores"]["hyp"].keys()
