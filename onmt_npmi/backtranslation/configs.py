@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.training import Config, whole_number
+from onmt_npmi.systems.training import Config, whole_number
+from onmt_npmi.systems.training import check_corpora as check_corpora
 from onmt_npmi.text.config import refuse_unknown_keys
 
 _SIDES = {"src": "tgt", "tgt": "src"}
@@ -39,19 +40,6 @@ def reverse(config: Config) -> Config:
 def authentic_only(config: Config) -> Config:
     kept = {key: value for key, value in config.items() if not key.startswith("bt_")}
     return kept | {"data": _authentic_data(config)}
-
-
-def check_corpora(config: Config) -> None:
-    """A rung's settings, or those of the reverse models, replace `data` as a whole."""
-    corpora = config.get("data")
-    if not (
-        isinstance(corpora, dict)
-        and "valid" in corpora
-        and all(
-            isinstance(each, dict) and {"path_src", "path_tgt"} <= each.keys() for each in corpora.values()
-        )
-    ):
-        raise UserError("`data` must name every corpus, `valid` among them, each with path_src and path_tgt")
 
 
 def count_checkpoints(config: Config) -> int | None:

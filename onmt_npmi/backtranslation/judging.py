@@ -11,8 +11,9 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import surface
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.systems import AVERAGE, Engine, HeldOut, load_translator
+from onmt_npmi.jobs.fingerprints import pin_fields
 from onmt_npmi.progress import track
+from onmt_npmi.systems.steps import AVERAGE, Engine, HeldOut, load_translator
 from onmt_npmi.text.testsets import Segment
 from onmt_npmi.translation.decoding import Decoding
 
@@ -66,6 +67,9 @@ class Judge:
             },
             translations=lines,
         )
+
+
+pin_fields(Judge, "valid engine evaluation")
 
 
 def _trial_average(checkpoints: Sequence[Any]) -> dict[str, Any]:

@@ -15,12 +15,11 @@ from onmt_npmi.backtranslation.judging import Judge, original_languages
 from onmt_npmi.backtranslation.recipe import Filter, Recipe, Rung
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments import systems
-from onmt_npmi.experiments.results import with_default_metrics
-from onmt_npmi.experiments.systems import AVERAGE, HeldOut
-from onmt_npmi.experiments.training import Config, change_config, read_config, training_step
-from onmt_npmi.jobs.schema import folder_names, read_settings
+from onmt_npmi.jobs.schema import folder_names, locate, read_settings
 from onmt_npmi.jobs.steps import Step
+from onmt_npmi.systems.results import with_default_metrics
+from onmt_npmi.systems.steps import AVERAGE, HeldOut, evaluation_step, translate
+from onmt_npmi.systems.training import Config, change_config, read_config, training_step
 
 _WINDOWS_IN_PART, _MAX_PARTS = 5, 16  # the parts of one search can run at once
 _EVERY_CHECKPOINT = {"keep_checkpoint": -1, "keep_best": None}
@@ -55,8 +54,9 @@ class System:
 class Pipeline:
     def __init__(self, path: Path, overrides: Config | None = None) -> None:
         """`overrides` are training keys that join the recipe's `settings`."""
-        self.name, self.recipe = path.stem, (recipe := read_settings(Recipe, path))
-        self.config = read_config(recipe.config, recipe.settings, overrides or {})
+        self.path, self.name, self.recipe = path, path.stem, (recipe := read_settings(Recipe, path))
+        place = "--set" if "data" in (overrides or {}) else locate(path, "settings", "data")
+        self.config = read_config(recipe.config, recipe.settings, overrides or {}, changed_at=place)
         self.evaluation = replace(with_default_metrics(recipe.evaluation), pair=recipe.pair)
         self.sets = {"valid": recipe.valid or HeldOut.validation_of(self.config)}
         self.sets |= {"test": recipe.test} if recipe.test else {}
@@ -98,13 +98,11 @@ class Pipeline:
         model = self._model(number, True, rung.settings, rung.filter, f"for-{label}")
         size = rung.window or recipe.window
         search = {"model": self._average(model, size), "decoding": recipe.decoding, "engine": recipe.engine}
-        translate = windows.translate_by_language if rung.translationese else systems.translate
+        action = windows.translate_by_language if rung.translationese else translate
         folder, evaluations = recipe.out / "rungs" / label, {}
         for split, held_out in self.sets.items():
-            translation = self._add(folder / f"translate-{split}", translate, held_out=held_out, **search)
-            step = systems.evaluation_step(
-                folder / f"evaluate-{split}", translation, held_out, self.evaluation
-            )
+            translation = self._add(folder / f"translate-{split}", action, held_out=held_out, **search)
+            step = evaluation_step(folder / f"evaluate-{split}", translation, held_out, self.evaluation)
             self._steps[step.folder], evaluations[split] = step, step.folder
         for plotted in (1, recipe.window):
             self._search(model, plotted)
@@ -141,7 +139,7 @@ class Pipeline:
         config = change_config(
             config, settings if forward else self.recipe.reverse_settings, _EVERY_CHECKPOINT
         )
-        configs.check_corpora(config)
+        configs.check_corpora(config, self.path)
         return configs.with_blocks(config, self.recipe.window) if number else configs.authentic_only(config)
 
     def _round_folder(self, number: int, forward: bool) -> Path:

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.systems import Engine, HeldOut
+from onmt_npmi.jobs.fingerprints import pin_fields
 from onmt_npmi.jobs.schema import folder_names
+from onmt_npmi.systems.steps import Engine, HeldOut
 from onmt_npmi.translation.decoding import Decoding
 
 DEFAULT_WINDOW = 8
@@ -49,6 +50,9 @@ class Filter:
     @property
     def needs_scores(self) -> bool:
         return self.npmi_keep is not None or self.npmi_min is not None
+
+
+pin_fields(Filter, "copies loops npmi_keep npmi_min")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,9 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from onmt_npmi.backtranslation.windows import describe_mix, describe_steps
-from onmt_npmi.experiments.plots import drawing
-from onmt_npmi.experiments.report import write_tables
-from onmt_npmi.experiments.results import Results
-from onmt_npmi.experiments.tables import Table, score_table
+from onmt_npmi.systems.report import drawing, write_tables
+from onmt_npmi.systems.results import Results
+from onmt_npmi.systems.tables import Table, score_table
 
 
 def write_report(results: Results, path: Path) -> str:

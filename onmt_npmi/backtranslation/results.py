@@ -7,9 +7,9 @@ from onmt_npmi.backtranslation.judging import Window
 from onmt_npmi.backtranslation.pipeline import Model, Pipeline, System
 from onmt_npmi.backtranslation.synthesis import COUNTS
 from onmt_npmi.backtranslation.windows import CHOICE, count_novel, read_windows
-from onmt_npmi.experiments.results import Results, compare, read_scores
-from onmt_npmi.experiments.systems import AVERAGE
 from onmt_npmi.jobs.steps import Plan, read_json
+from onmt_npmi.systems.results import Results, compare
+from onmt_npmi.systems.steps import AVERAGE, read_scores
 
 
 def collect_results(pipeline: Pipeline, plan: Plan) -> Results:

@@ -9,8 +9,8 @@ from onmt_npmi.checkpoints.average import write_average
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run, refuse_checkpoint_name
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.systems import HeldOut
-from onmt_npmi.experiments.tables import Table
+from onmt_npmi.systems.steps import HeldOut
+from onmt_npmi.systems.tables import Table
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,10 @@ from pathlib import Path
 from onmt_npmi.backtranslation.recipe import Filter
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.faults import is_copy, is_looping
-from onmt_npmi.experiments.systems import HeldOut, write_lines
 from onmt_npmi.files import atomic_write, write_json
+from onmt_npmi.jobs.fingerprints import pin_name
 from onmt_npmi.progress import track
+from onmt_npmi.systems.steps import HeldOut, write_lines
 from onmt_npmi.text.lines import LongLine, read_lines
 from onmt_npmi.translation.decoding import Decoding
 
@@ -31,6 +32,7 @@ def shard_name(number: int) -> str:
     return f"shard-{number:03d}"
 
 
+@pin_name("split")
 def split(
     folder: Path, *, texts: Sequence[Path], encoding: str, held_out: Sequence[HeldOut], shards: int
 ) -> None:
@@ -57,6 +59,7 @@ def split(
     write_json(folder / COUNTS, {verdict: counts[verdict] for verdict in (*MONOLINGUAL_REASONS, KEPT)})
 
 
+@pin_name("export")
 def export(
     folder: Path, *, model: Path, quantization: str | None, learnt: Sequence[tuple[Path, str]]
 ) -> None:
@@ -77,6 +80,7 @@ def export(
         write_shortlist(folder / MODEL, set(chain.from_iterable(map(tokenizer.encode_target, lines()))))
 
 
+@pin_name("generate")
 def generate(folder: Path, *, model: Path, shard: Path, decoding: Decoding) -> None:
     """Line i of both outputs belongs to line i of the shard."""
     from onmt_npmi.translation.translator import Translator
@@ -97,6 +101,7 @@ def find_faults(translation: str, original: str) -> list[str]:
     return [fault for fault, present in found.items() if present]
 
 
+@pin_name("score")
 def score(folder: Path, *, model: Path, translations: Path, shard: Path) -> None:
     from onmt_npmi.cleaning.scorer import PairScorer
 
@@ -105,6 +110,7 @@ def score(folder: Path, *, model: Path, translations: Path, shard: Path) -> None
     write_lines(folder / NPMI, (f"{value:.4f}" for value in values))
 
 
+@pin_name("join")
 def join(
     folder: Path, *, shards: Sequence[Path], generated: Sequence[Path], scored: Sequence[Path], rules: Filter
 ) -> None:

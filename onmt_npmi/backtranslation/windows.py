@@ -8,9 +8,10 @@ from pathlib import Path
 
 from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.systems import AVERAGE, HYPOTHESES, Engine, HeldOut, load_translator, write_lines
 from onmt_npmi.files import write_json
+from onmt_npmi.jobs.fingerprints import pin_name
 from onmt_npmi.jobs.steps import read_json
+from onmt_npmi.systems.steps import AVERAGE, HYPOTHESES, Engine, HeldOut, load_translator, write_lines
 from onmt_npmi.translation.decoding import Decoding
 
 CHOICE = "choice.json"
@@ -59,6 +60,7 @@ def model_for(language: str | None, model: Path) -> Path:
     )
 
 
+@pin_name("try_windows")
 def try_windows(folder: Path, *, run: Path, size: int, part: int, parts: int, judge: Judge) -> None:
     """A step: one part of the search. A restart keeps the windows that are done."""
     from onmt_npmi.checkpoints.run import Run
@@ -76,6 +78,7 @@ def read_windows(parts: Iterable[Path]) -> list[Window]:
     return sorted(windows, key=lambda window: window.steps)
 
 
+@pin_name("keep_best")
 def keep_best(folder: Path, *, run: Path, parts: Sequence[Path]) -> None:
     """A step: write the best average, and the best for each original language."""
     from onmt_npmi.checkpoints.average import write_average
@@ -91,6 +94,7 @@ def keep_best(folder: Path, *, run: Path, parts: Sequence[Path]) -> None:
     write_json(folder / CHOICE, choice)
 
 
+@pin_name("translate_by_language")
 def translate_by_language(
     folder: Path, *, model: Path, held_out: HeldOut, decoding: Decoding, engine: Engine
 ) -> None:

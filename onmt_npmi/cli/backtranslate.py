@@ -18,13 +18,13 @@ def command(
     from onmt_npmi.backtranslation.pipeline import Pipeline
     from onmt_npmi.backtranslation.report import write_report
     from onmt_npmi.backtranslation.results import collect_results
-    from onmt_npmi.experiments.preflight import check_training_keys
-    from onmt_npmi.experiments.report import publish
-    from onmt_npmi.experiments.results import read_results
-    from onmt_npmi.experiments.training import parse_overrides
     from onmt_npmi.jobs.runner import run_plan
     from onmt_npmi.jobs.slots import Hardware, is_first_rank
     from onmt_npmi.jobs.steps import Plan
+    from onmt_npmi.systems.preflight import check_training_keys
+    from onmt_npmi.systems.report import publish
+    from onmt_npmi.systems.results import read_results
+    from onmt_npmi.systems.training import parse_overrides
 
     if file.suffix == ".json":
         typer.echo(write_report(read_results(file, "backtranslate"), file))

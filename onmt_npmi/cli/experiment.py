@@ -27,13 +27,14 @@ def command(
 ) -> None:
     """Train variants x seeds, and compare them in a table."""
     from onmt_npmi.experiments.experiment import Experiment
-    from onmt_npmi.experiments.preflight import check_training_keys
-    from onmt_npmi.experiments.report import publish, write_report
-    from onmt_npmi.experiments.results import read_results
-    from onmt_npmi.experiments.training import parse_overrides
+    from onmt_npmi.experiments.report import write_report
     from onmt_npmi.jobs.runner import run_plan
     from onmt_npmi.jobs.slots import Hardware, is_first_rank
     from onmt_npmi.jobs.steps import Plan
+    from onmt_npmi.systems.preflight import check_training_keys
+    from onmt_npmi.systems.report import publish
+    from onmt_npmi.systems.results import read_results
+    from onmt_npmi.systems.training import parse_overrides
 
     stored = {path: read_results(path, "experiment") for path in files if path.suffix == ".json"}
     changes = parse_overrides(overrides or [])

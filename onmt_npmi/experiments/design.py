@@ -6,8 +6,8 @@ from typing import Any
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
-from onmt_npmi.experiments.systems import Engine, HeldOut
 from onmt_npmi.jobs.schema import folder_names
+from onmt_npmi.systems.steps import Engine, HeldOut
 from onmt_npmi.translation.decoding import Decoding
 
 

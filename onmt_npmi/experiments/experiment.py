@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments import systems
 from onmt_npmi.experiments.design import Design
-from onmt_npmi.experiments.results import Results, compare, read_curve, read_scores, with_default_metrics
-from onmt_npmi.experiments.training import HISTORY, Config, read_config, training_step, whole_number
-from onmt_npmi.jobs.schema import folder_names, read_settings
+from onmt_npmi.jobs.schema import folder_names, locate, read_settings
 from onmt_npmi.jobs.steps import Plan, Step
+from onmt_npmi.systems import steps
+from onmt_npmi.systems.results import Results, compare, read_curve, with_default_metrics
+from onmt_npmi.systems.training import HISTORY, Config, read_config, training_step, whole_number
 
 
 class Experiment:
     def __init__(self, path: Path, overrides: Config | None = None) -> None:
         """`overrides` are training keys that have the last word in every variant."""
-        self.name, self.design = path.stem, read_settings(Design, path)
+        self.path, self.name, self.design = path, path.stem, read_settings(Design, path)
         self.overrides = overrides or {}
         if "seed" in self.overrides:
             raise UserError(f"--set cannot change the seed; use `seeds` in {path}")
@@ -47,7 +47,11 @@ class Experiment:
                 for seed, folder in runs.items()
             }
             finished = [
-                {"seed": seed, **read_scores(folders), "curve": read_curve(runs[seed] / "train" / HISTORY)}
+                {
+                    "seed": seed,
+                    **steps.read_scores(folders),
+                    "curve": read_curve(runs[seed] / "train" / HISTORY),
+                }
                 for seed, folders in scored.items()
                 if all(plan.is_finished(plan.steps[folder]) for folder in folders.values())
             ]
@@ -57,14 +61,15 @@ class Experiment:
 
     def config(self, variant: str) -> Config:
         design = self.design
-        config = read_config(
-            design.config, design.settings, design.variants[variant].settings, self.overrides
-        )
-        steps = whole_number(config, "train_steps", 100_000)  # OpenNMT-py's defaults
+        own = design.variants[variant].settings
+        keys = ("variants", variant, "settings", "data") if "data" in own else ("settings", "data")
+        place = "--set" if "data" in self.overrides else locate(self.path, *keys)
+        config = read_config(design.config, design.settings, own, self.overrides, changed_at=place)
+        last = whole_number(config, "train_steps", 100_000)  # OpenNMT-py's defaults
         interval = whole_number(config, "valid_steps", 10_000)
-        if design.average.best and 0 < steps < interval:
+        if design.average.best and 0 < last < interval:
             raise UserError(
-                f"'{variant}' would end at step {steps:,}, before its first validation at {interval:,}, and "
+                f"'{variant}' would end at step {last:,}, before its first validation at {interval:,}, and "
                 "so have no best checkpoint. Lower valid_steps, or use `average: {last: N}`"
             )
         config["keep_best"] = max(whole_number(config, "keep_best", 0), design.average.best or 1)
@@ -77,22 +82,16 @@ class Experiment:
         yield training_step(folder / "train", config)
         yield Step(
             folder=folder / "average",
-            action=systems.average,
+            action=steps.average,
             arguments={"run": folder / "train", **vars(design.average)},
         )
         search = {
-            "model": folder / "average" / systems.AVERAGE,
+            "model": folder / "average" / steps.AVERAGE,
             "decoding": design.decoding,
             "engine": design.engine,
         }
-        sets = {"valid": systems.HeldOut.validation_of(config)} | (
-            {"test": design.test} if design.test else {}
-        )
+        sets = {"valid": steps.HeldOut.validation_of(config)} | ({"test": design.test} if design.test else {})
         for split, held_out in sets.items():
             translation = folder / f"translate-{split}"
-            yield Step(
-                folder=translation, action=systems.translate, arguments={**search, "held_out": held_out}
-            )
-            yield systems.evaluation_step(
-                folder / f"evaluate-{split}", translation, held_out, self.evaluation
-            )
+            yield Step(folder=translation, action=steps.translate, arguments={**search, "held_out": held_out})
+            yield steps.evaluation_step(folder / f"evaluate-{split}", translation, held_out, self.evaluation)

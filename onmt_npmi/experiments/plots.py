@@ -1,41 +1,19 @@
 """Validation BLEU, NPMI and c against steps."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
+from onmt_npmi.systems.report import drawing
+from onmt_npmi.systems.results import Results
 
-from onmt_npmi.experiments.results import Results
-from onmt_npmi.files import atomic_write
-
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a name may hold dollar signs
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "#e8e8e8",
-    "legend.frameon": False,
-}
 _PANELS = {
     "bleu": "validation BLEU (greedy)",
     "npmi": "validation NPMI",
     "c": "c, the weighted share of the loss",
 }
 _DASHES = ("-", "--", ":")  # for when the ten colours run out
-
-
-@contextmanager
-def drawing(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=size, layout="constrained")
-        yield figure
-        with atomic_write(path, binary=True) as file:
-            figure.savefig(file, format="png", dpi=110)
 
 
 def plot_curves(results: Results, path: Path) -> None:

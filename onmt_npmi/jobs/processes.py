@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
+SERVER_IMPORTS = ["onmt_npmi.jobs.preload"]  # whoever defines steps adds the modules that are slow to import
+
 _TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_USE_AGENT_STORE")
 
 
@@ -29,7 +31,7 @@ _TORCHRUN_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "
 def _context() -> ForkServerContext | SpawnContext:
     context = multiprocessing.get_context("forkserver")
     ours = [name for name in sys.modules if name.startswith("onmt_npmi.") and "__main__" not in name]
-    context.set_forkserver_preload(["onmt_npmi.jobs.preload", *ours])
+    context.set_forkserver_preload([*SERVER_IMPORTS, *ours])
     if not (fault := _call(_cuda_fault, context)):
         return context
     logger.info(f"Each step will import torch anew, as a forked process cannot start CUDA: {fault}")

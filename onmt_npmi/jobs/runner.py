@@ -1,6 +1,6 @@
 """Runs the unfinished steps of a plan, several at once.
 
-A step is claimed by locking a file. So torchrun's ranks, or the same command on several nodes with one
+A step's folder has one writer. So torchrun's ranks, or the same command on several nodes with one
 disk, share the work with no other link between them.
 """
 
@@ -10,14 +10,14 @@ import re
 import signal
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
-
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import OutputBusy, sole_writer
 from onmt_npmi.jobs import processes
 from onmt_npmi.jobs.slots import Hardware, Slot, is_first_rank, make_slots
 from onmt_npmi.jobs.steps import LOG, Plan, Step
@@ -49,7 +49,7 @@ class Outcome:
 class _Job:
     step: Step
     process: BaseProcess
-    lock: BaseFileLock
+    claim: ExitStack
     started: float
     log_start: int  # the bytes that earlier tries wrote
 
@@ -97,19 +97,19 @@ class _Scheduler:
         finally:
             for job in self.jobs.values():
                 processes.kill(job.process)
-                job.lock.release()
+                job.claim.close()
         return self.outcome
 
     def _start_what_is_ready(self) -> None:
         for step in list(self.waiting):
             slot = next((slot for slot in self.slots if slot not in self.jobs and slot.takes(step)), None)
-            if slot and self.plan.is_ready(step) and (lock := _claim(step)):
+            if slot and self.plan.is_ready(step) and (claim := _claim(step)):
                 self.waiting.remove(step)
                 self.plan.begin(step)
                 if self.plan.is_finished(step):  # by another rank, or under these settings long ago
-                    lock.release()
+                    claim.close()
                     continue
-                self.jobs[slot] = _start(step, slot, lock)
+                self.jobs[slot] = _start(step, slot, claim)
 
     def _collect(self) -> None:
         wait([job.process.sentinel for job in self.jobs.values()], _POLL_SECONDS)
@@ -126,28 +126,27 @@ class _Scheduler:
             elif not self.outcome.stop_signal:
                 self.outcome.failures.append(f"{_cause(job, status)}; see {_short(folder / LOG)}")
                 logger.warning(f"Failed: {self.outcome.failures[-1]}")
-            job.lock.release()
+            job.claim.close()
             job.process.close()
 
 
-def _claim(step: Step) -> BaseFileLock | None:
-    step.folder.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(step.folder.with_name(f".{step.folder.name}.lock"))
+def _claim(step: Step) -> ExitStack | None:
+    claim = ExitStack()
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
+        claim.enter_context(sole_writer(step.folder))
+    except OutputBusy:
         return None
-    return lock
+    return claim
 
 
-def _start(step: Step, slot: Slot, lock: BaseFileLock) -> _Job:
+def _start(step: Step, slot: Slot, claim: ExitStack) -> _Job:
     log = step.folder / LOG
     log.touch()
     log_start = log.stat().st_size
     if step.ranks:
         logger.info(f"Training on {slot}; the log is {_short(log)}")
     process = processes.start(step, gpus=slot.gpus, threads=slot.threads)
-    return _Job(step=step, process=process, lock=lock, started=time.monotonic(), log_start=log_start)
+    return _Job(step=step, process=process, claim=claim, started=time.monotonic(), log_start=log_start)
 
 
 def _cause(job: _Job, status: int) -> str:

@@ -1,71 +1,84 @@
 """From a YAML file to a dataclass, whose fields say which keys there are and what each must hold."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import MISSING, fields, is_dataclass
+from functools import partial
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import yaml
+from pydantic import AfterValidator, BeforeValidator, Strict, TypeAdapter, ValidationError, with_config
+from typing_extensions import NotRequired, TypedDict
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.text.config import describe_unknown_key, read_yaml
-from onmt_npmi.text.lines import read_lines
+from onmt_npmi.text.config import compose_yaml, describe_unknown_key, read_yaml
 
 Settings = TypeVar("Settings")
 
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", Path: "a path"}
-
-
-@dataclass(frozen=True)
-class _Place:
-    path: Path
-    keys: tuple[str, ...] = ()
-
-    def __truediv__(self, key: object) -> "_Place":
-        return _Place(self.path, (*self.keys, str(key)))
-
-    def error(self, message: str) -> UserError:
-        node, line = _compose(self.path), 1
-        for key in self.keys:
-            for name, value in node.value if isinstance(node, yaml.MappingNode) else []:
-                if name.value == key:
-                    node, line = value, name.start_mark.line + 1
-        return UserError(f"{self.path}:{line}: {message}")
+_COMPLAINTS = {  # by pydantic's type of error
+    "bool_type": "{key} must be true or false, not {input!r}",
+    "int_type": "{key} must be a whole number, not {input!r}",
+    "float_type": "{key} must be a number, not {input!r}",
+    "string_type": "{key} must be text, not {input!r}",
+    "path_type": "{key} must be a path, not {input!r}",
+    "literal_error": "{key} must be {ctx[expected]}, not {input!r}",
+    "dict_type": "{key} must hold lines of the form `key: value`",
+    "missing": "the key '{key}' is missing",
+}
 
 
 def read_settings(kind: type[Settings], path: Path) -> Settings:
     """Paths become absolute. As in OpenNMT-py's configs, they start from the working directory."""
-    return _convert(read_mapping(path), kind, _Place(path))
+    try:
+        return TypeAdapter(_as_written(kind)).validate_python(read_mapping(path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+    keys = [key for key in fault["loc"] if isinstance(key, str)]
+    if fault["type"] == "value_error":  # one of ours
+        message, key = fault["ctx"]["error"].args
+        raise UserError(f"{locate(path, *keys, key)}: {message}")
+    message = _COMPLAINTS.get(fault["type"], "{key}: {msg}").format(key=keys[-1], **fault)
+    raise UserError(f"{locate(path, *keys)}: {message}")
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
     """YAML whose keys stay as written. Left alone, `off` becomes False, and a repeated key hides the first."""
     read_yaml(path)  # for its messages
-    root = _compose(path)
+    root = compose_yaml(path)
     _keep_keys(root, path)
     return yaml.SafeLoader("").construct_document(root)
+
+
+def locate(path: Path, *keys: str) -> str:
+    """The file and line of a nested key, or of as much of the way to it as there is."""
+    node, line = compose_yaml(path), 1
+    for key in keys:
+        for name, value in _entries(node):
+            if name.value == key:
+                node, line = value, name.start_mark.line + 1
+    return f"{path}:{line}"
 
 
 def key_lines(path: Path) -> Iterator[tuple[str, int]]:
     """Every key of the file, at any depth, with its line."""
 
     def walk(node: yaml.Node) -> Iterator[tuple[str, int]]:
-        for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+        for key, value in _entries(node):
             yield key.value, key.start_mark.line + 1
             yield from walk(value)
 
-    return walk(_compose(path))
+    return walk(compose_yaml(path))
 
 
-def _compose(path: Path) -> Any:
-    return yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader)
+def _entries(node: yaml.Node) -> list[tuple[Any, yaml.Node]]:
+    return node.value if isinstance(node, yaml.MappingNode) else []
 
 
 def _keep_keys(node: yaml.Node, path: Path) -> None:
     lines: dict[str, int] = {}
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+    for key, value in _entries(node):
         if key.value != "<<":  # YAML's merge
             line = key.start_mark.line + 1
             if key.value in lines:
@@ -87,40 +100,40 @@ def folder_names(names: Iterable[str]) -> dict[str, str]:
     return folders
 
 
-def _convert(value: Any, kind: Any, place: _Place) -> Any:
-    origin, parts = get_origin(kind), get_args(kind)
-    if kind is Any:
-        return value
-    if origin in (Union, UnionType):  # only `X | None` is in use
-        return None if value is None and NoneType in parts else _convert(value, parts[0], place)
+def _as_written(kind: Any) -> Any:
+    """The type for pydantic. In a file, one value may stand for a list, and nothing for a mapping."""
+    origin, parts = get_origin(kind), tuple(map(_as_written, get_args(kind)))
+    listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+    mapped = BeforeValidator(lambda value: {} if value is None else value)
+    if kind is Path:
+        return Annotated[Path, Strict(False), AfterValidator(lambda path: path.expanduser().absolute())]
+    if origin in (Union, UnionType):
+        return Union[parts]  # noqa: UP007
     if origin in (list, Sequence):
-        return [_convert(item, parts[0], place) for item in (value if isinstance(value, list) else [value])]
-    if origin is dict or is_dataclass(kind):
-        if not isinstance(value := {} if value is None else value, dict):
-            raise place.error(f"{place.keys[-1]} must hold lines of the form `key: value`")
-        if origin is dict:
-            return {key: _convert(item, parts[1], place / key) for key, item in value.items()}
-        return _build(value, kind, place)
-    if origin is Literal:
-        if value not in parts:
-            raise place.error(f"{place.keys[-1]} must be {' or '.join(parts)}, not {value!r}")
-        return value
-    if type(value) not in {float: (int, float), Path: (str,)}.get(kind, (kind,)):
-        raise place.error(f"{place.keys[-1]} must be {_NOUNS[kind]}, not {value!r}")
-    return Path(value).expanduser().absolute() if kind is Path else kind(value)
-
-
-def _build(mapping: Mapping[Any, Any], kind: Any, place: _Place) -> Any:
-    hints = get_type_hints(kind)
-    for key in mapping:
-        if key not in hints:
-            hint = " (keys of onmt_train go under `settings`)" if "settings" in hints else ""
-            raise (place / key).error(describe_unknown_key(key, hints) + hint)
+        return Annotated[list[parts], listed]  # type: ignore[valid-type]
+    if origin is dict:
+        return Annotated[dict[parts], mapped]  # type: ignore[misc, valid-type]
+    if not is_dataclass(kind):
+        return kind
+    keys = {name: _as_written(hint) for name, hint in get_type_hints(kind).items()}
     for field in fields(kind):
-        if field.name not in mapping and field.default is field.default_factory is MISSING:
-            raise place.error(f"the key '{field.name}' is missing")
-    values = {key: _convert(value, hints[key], place / key) for key, value in mapping.items()}
+        if field.default is not MISSING or field.default_factory is not MISSING:
+            keys[field.name] = NotRequired[keys[field.name]]
+    mapping = with_config({"strict": True})(TypedDict("Keys", keys))  # type: ignore[operator]
+    known = BeforeValidator(partial(_refuse_unknown_keys, keys))
+    return Annotated[mapping, known, mapped, AfterValidator(partial(_build, kind))]
+
+
+def _refuse_unknown_keys(known: Collection[str], mapping: Any) -> Any:
+    for key in mapping if isinstance(mapping, dict) else ():
+        if key not in known:
+            hint = " (keys of onmt_train go under `settings`)" if "settings" in known else ""
+            raise ValueError(describe_unknown_key(str(key), known) + hint, key)
+    return mapping
+
+
+def _build(kind: Any, values: dict[str, Any]) -> Any:
     try:
         return kind(**values)
     except UserError as error:  # a check's message starts with its key
-        raise (place / str(error).split()[0]).error(str(error)) from None
+        raise ValueError(str(error), str(error).split()[0]) from None

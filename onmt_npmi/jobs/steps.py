@@ -1,6 +1,5 @@
 """A step is one function call that fills one folder. The folder's record says what it was made from."""
 
-import hashlib
 import json
 import logging
 import shutil
@@ -10,16 +9,17 @@ from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import pooch
+
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import write_json
+from onmt_npmi.jobs import fingerprints
 
 logger = logging.getLogger(__name__)
 
 RECORD_VERSION = 1
 RECORD, LOG = "step.json", "log.txt"
-RETRY = (
-    "retry"  # a step leaves this file if its result will do for now, but the next command should try again
-)
+RETRY = "retry"  # a step leaves this file if its result will do for now, but should be tried again
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ class Plan:
                     self.needs[step.folder].add(maker)
                     self._outputs[maker].add(path)
                 elif path not in self._digests:
-                    self._digests[path] = _digest(path)
+                    self._digests[path] = pooch.file_hash(str(path))
 
     def is_ready(self, step: Step) -> bool:
         return self.needs[step.folder] <= self._stamps.keys()
@@ -100,14 +100,11 @@ class Plan:
         return next((folder for folder in (path, *path.parents) if folder in self.steps), None)
 
     def _fingerprint(self, step: Step) -> str:
-        def describe(value: Any) -> Any:
-            if isinstance(value, Path):
-                maker = self._maker(value)
-                return [self._stamps[maker], str(value.relative_to(maker))] if maker else self._digests[value]
-            return vars(value) if is_dataclass(value) else str(value)
+        def of_path(path: Path) -> Any:
+            maker = self._maker(path)
+            return [self._stamps[maker], str(path.relative_to(maker))] if maker else self._digests[path]
 
-        text = json.dumps([step.action.__name__, step.arguments], default=describe, sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()
+        return fingerprints.fingerprint(step.action, step.arguments, of_path)
 
 
 def _paths(value: Any) -> Iterator[Path]:
@@ -118,14 +115,6 @@ def _paths(value: Any) -> Iterator[Path]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _paths(item)
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _superseded(folder: Path, fingerprint: str) -> Path:

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from onmt_npmi.backtranslation import synthesis
 from onmt_npmi.backtranslation.recipe import Filter
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.systems import HeldOut, write_lines
 from onmt_npmi.host.tokenizer import Tokenizer
+from onmt_npmi.systems.steps import HeldOut, write_lines
 from onmt_npmi.text.lines import read_lines
 from onmt_npmi.translation.decoding import Decoding
 from tests.inference import toy

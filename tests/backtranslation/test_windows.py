@@ -10,8 +10,8 @@ from onmt_npmi.backtranslation.pipeline import Pipeline
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
-from onmt_npmi.experiments.systems import HeldOut, write_lines
 from onmt_npmi.host.tokenizer import Tokenizer
+from onmt_npmi.systems.steps import HeldOut, write_lines
 from onmt_npmi.text.lines import read_lines
 from tests.backtranslation.conftest import write_recipe
 from tests.inference import toy

@@ -13,10 +13,10 @@ import yaml
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.experiments.experiment import Experiment
-from onmt_npmi.experiments.report import publish
 from onmt_npmi.files import atomic_write
 from onmt_npmi.jobs.steps import Plan
 from onmt_npmi.objectives.schedule import Schedule
+from onmt_npmi.systems.report import publish
 from tests.experiments.actions import wait_until
 from tests.inference.toy import run_command
 from tests.tiny import latest, script, weights
@@ -141,8 +141,12 @@ def test_a_misspelt_training_key_is_refused_before_any_run(tiny, tmp_path):
         ("variants: {'..': }", "needs a letter"),
         ("variants: {a: }\nseeds: [1, 1]", r"x\.yaml:4: seeds must be different"),
         ("variants: {a: }\nseeds: [one]", "must be a whole number"),
+        ("variants: {a: }\ndecoding: {beam_size: true}", "beam_size must be a whole number, not True"),
+        ("variants: {a: }\ndecoding: {temperature: yes}", "temperature must be a number, not True"),
+        ("variants: {a: }\ntest:\n  ref: [x, 3]", r"x\.yaml:5: ref must be a path, not 3"),
+        ("variants: {a: }\ntest:\n  src: x", r"x\.yaml:4: the key 'ref' is missing"),
         ("variants: {a: }\naverage: {best: 1, last: 2}", "either"),
-        ("variants: {a: }\nengine: onnx", "pytorch or ctranslate2"),
+        ("variants: {a: }\nengine: onnx", r"x\.yaml:4: engine must be 'pytorch' or 'ctranslate2'"),
         ("variants: {a: }\ndecoding:\n  n_best: 1\n  beam_size: 0", r"x\.yaml:6: beam_size must be above 0"),
     ],
 )
@@ -157,6 +161,30 @@ def test_names_stay_as_written_and_variants_can_share_keys(tmp_path):
     (tmp_path / "x.yaml").write_text(f"config: c.yaml\nout: out\nvariants:\n{variants}")
     runs = Experiment(tmp_path / "x.yaml").runs
     assert {name: list(seeds) for name, seeds in runs.items()} == {"off": [4], "0.1": [4], "0.10": [5]}
+
+
+def test_a_variant_s_data_replaces_the_training_corpora_and_keeps_the_validation_set(tiny, tmp_path):
+    own = {"other": tiny.corpus("test")}
+    variants = {"a": {"settings": {"data": own}}, "b": {"settings": {"data": own | {"valid": own["other"]}}}}
+    experiment = Experiment(write_design(tiny, tmp_path, variants=variants))
+    sources = [
+        {name: corpus["path_src"].name for name, corpus in experiment.config(variant)["data"].items()}
+        for variant in variants
+    ]
+    assert sources == [{"other": "test.de", "valid": "valid.de"}, {"other": "test.de", "valid": "test.de"}]
+
+
+def test_faulty_data_is_blamed_on_the_place_that_gives_it(tiny, tmp_path):
+    faulty = {"data": {"train": {"weight": 2}}}
+    design = write_design(tiny, tmp_path, variants={"a": None, "b": {"settings": faulty}})
+    line = design.read_text().splitlines().index("      data:") + 1
+    with pytest.raises(UserError, match=rf"x\.yaml:{line}: `data` .* 'train'"):
+        Experiment(design).config("b")
+    with pytest.raises(UserError, match=r"^--set: `data`"):
+        Experiment(design, faulty).config("a")
+    tiny.config(tmp_path, data={"train": tiny.corpus("train")})
+    with pytest.raises(UserError, match=r"train\.yaml: `data` .* 'valid'"):
+        Experiment(design).config("a")
 
 
 def test_a_repeated_key_of_the_config_is_refused_as_onmt_train_would(tiny, tmp_path):

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from onmt_npmi.evaluation.settings import METRICS, EvaluationSettings
-from onmt_npmi.experiments.results import compare
-from onmt_npmi.experiments.tables import Table, score_table
+from onmt_npmi.systems.results import compare
+from onmt_npmi.systems.tables import Table, score_table
 
 
 def run(segment_scores):
@@ -50,8 +50,7 @@ def test_repeating_a_run_adds_no_evidence():
 @pytest.mark.parametrize("metric", [name for name in METRICS if name != "comet"])
 def test_each_metric_s_test_is_that_of_evaluate(tmp_path, metric):
     from onmt_npmi.evaluation.evaluate import evaluate
-    from onmt_npmi.experiments import systems
-    from onmt_npmi.experiments.results import read_scores
+    from onmt_npmi.systems import steps
     from onmt_npmi.text.testsets import read_test_set
 
     sources = [f"der Hund Nummer {n} läuft heim" for n in range(12)]
@@ -61,13 +60,13 @@ def test_each_metric_s_test_is_that_of_evaluate(tmp_path, metric):
         "b": ["", "dog dog dog dog", *sources[2:7], *references[7:]],
     }
     for name, lines in {"src": sources, "ref": references, **outputs}.items():
-        systems.write_lines(tmp_path / name, lines)
-    held_out = systems.HeldOut(src=tmp_path / "src", ref=[tmp_path / "ref"])
+        steps.write_lines(tmp_path / name, lines)
+    held_out = steps.HeldOut(src=tmp_path / "src", ref=[tmp_path / "ref"])
     settings = EvaluationSettings(metrics=[metric], pair="de-en", resamples=100)
     rows = []
     for name in outputs:
-        systems.evaluate(tmp_path, hypotheses=tmp_path / name, held_out=held_out, settings=settings)
-        rows.append({"name": name, "runs": [read_scores({"test": tmp_path})]})
+        steps.evaluate(tmp_path, hypotheses=tmp_path / name, held_out=held_out, settings=settings)
+        rows.append({"name": name, "runs": [steps.read_scores({"test": tmp_path})]})
     found = compare("experiment", "x", rows, settings)["rows"][1]["summary"]["test"][metric]
     expected = evaluate(read_test_set(src=held_out.src, refs=held_out.ref), outputs, settings).scores["b"][
         metric
@@ -84,4 +83,11 @@ def test_each_split_keeps_its_own_signature():
 def test_names_stay_text():
     table = Table(lines=[["system"], ["a|b <i>_$\\x\n%"]])
     assert r"| a\|b \<i>\_$\\x % |" in table.markdown()
-    assert r"a\textbar{}b \textless{}i\textgreater{}\_\$\textbackslash{}x \% \\" in table.latex()
+    assert r"a\textbar{}b \ensuremath{<}i\ensuremath{>}\_\$\textbackslash{}x \% \\" in table.latex()
+
+
+def test_cells_stay_as_written():
+    table = Table(lines=[["system", "BLEU"], ["[1]", "24.70"], ["1e3", "1,000"]])
+    assert table.markdown().split()[-10:] == ["|", r"\[1]", "|", "24.70", "|", "|", "1e3", "|", "1,000", "|"]
+    assert "{[}1]" in table.latex() and "24.70" in table.latex()
+    assert "system" in Table(lines=[["system"]]).markdown()
