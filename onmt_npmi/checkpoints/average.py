@@ -2,20 +2,17 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from onmt_npmi.checkpoints.format import (
-    EXTENSION_KEY,
-    FORMAT_VERSION,
-    Checkpoint,
-    load_checkpoint,
-    save_checkpoint,
-)
-from onmt_npmi.checkpoints.run import refuse_checkpoint_name
+from onmt_npmi.checkpoints.format import Checkpoint, Extension, save_checkpoint
+from onmt_npmi.checkpoints.run import refuse_checkpoint_name, refuse_two_trainings, step_in_name
+from onmt_npmi.checkpoints.stored import StoredModel, opened, path_of
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import sole_writer
 
 # Options that change what the weights mean, though not always their names or shapes.
 _ARCHITECTURE = (
@@ -29,49 +26,49 @@ Key = tuple[str, str, str]  # network, "model" or "generator", name
 Weights = dict[Key, torch.Tensor]
 
 
-def average_checkpoints(paths: Sequence[Path]) -> Checkpoint:
+def average_checkpoints(paths: Sequence[Path | StoredModel], *, language_models: bool = True) -> Checkpoint:
     """The mean of the translation models, and of the language models. All else is the latest checkpoint's.
 
     Memory holds the running mean and the weights of one checkpoint; optimiser state stays on disk.
     """
-    if not paths:
+    mean, inputs, latest = _RunningMean(), [], None
+    for model in map(opened, sorted(paths, key=lambda each: step_in_name(path_of(each)) or 0)):
+        if not language_models:
+            bare = replace(model.extension, language_models={}).added_to(model.checkpoint)
+            model = StoredModel(model.path, checkpoint=bare)
+        if latest:
+            _refuse_mismatch(latest, model)
+        latest = max(model, latest or model, key=lambda each: each.extension.step or 0)
+        mean.add(model)
+        inputs.append({"file": model.path.name, "step": model.extension.step, "block": model.extension.block})
+    if not latest:
         raise UserError("there are no checkpoints to average")
-    inputs = sorted(_describe_matching(paths), key=lambda entry: entry[1]["step"] or 0)
-    mean = _RunningMean()
-    for path, _ in inputs:
-        mean.add(path)
-    latest = load_checkpoint(inputs[-1][0], lazy=True)
-    networks = {
-        role: {**network, "model": {}, "generator": {}} for role, network in _networks(latest).items()
+    networks: dict[str, Checkpoint] = {
+        role: network | {"model": {}, "generator": {}} for role, network in _networks(latest).items()
     }
-    for (network, part, name), weight in mean.result().items():
-        networks[network][part][name] = weight
-    extension = latest.get(EXTENSION_KEY, {})
-    return networks.pop("translation") | {
-        "optim": None,
-        EXTENSION_KEY: {
-            "version": FORMAT_VERSION,
-            "step": inputs[-1][1]["step"],
-            "language_models": networks,
-            "objective": copy.deepcopy(extension.get("objective", {})),  # a copy lets go of the mapped file
-            "tokenizer": copy.deepcopy(extension.get("tokenizer", {})),
-            "validation": None,
-            "block": None,
-            "averaged": [description for _, description in inputs],
-        },
-    }
+    for (role, part, name), weight in mean.result().items():
+        networks[role][part][name] = weight
+    translation = networks.pop("translation")
+    return Extension(
+        step=latest.extension.step,
+        language_models=networks,
+        objective=copy.deepcopy(latest.extension.objective),  # a copy lets go of the mapped file
+        tokenizer=copy.deepcopy(latest.extension.tokenizer),
+        averaged=sorted(inputs, key=lambda entry: entry["step"] or 0),
+    ).added_to(translation | {"optim": None})
 
 
-def write_average(paths: Sequence[Path], out: Path) -> list[dict[str, Any]]:
+def write_average(paths: Sequence[Path | StoredModel], out: Path) -> list[dict[str, Any]]:
     """Save the mean as `out`, and return the file, step and block of each checkpoint in it."""
     if out.is_dir():
         raise UserError(f"{out}: is a folder; name a file, such as {out / 'average.pt'}")
-    if out.exists() and any(out.samefile(path) for path in paths):
+    if out.exists() and any(out.samefile(path_of(each)) for each in paths):
         raise UserError(f"{out}: the average would overwrite one of its own checkpoints")
     refuse_checkpoint_name(out)
-    checkpoint = average_checkpoints(paths)
-    save_checkpoint(checkpoint, out)
-    return checkpoint[EXTENSION_KEY]["averaged"]
+    with sole_writer(out):
+        checkpoint = average_checkpoints(paths)
+        save_checkpoint(checkpoint, out)
+    return Extension.of(checkpoint).averaged or []
 
 
 class _RunningMean:
@@ -83,8 +80,8 @@ class _RunningMean:
         self._means: Weights = {}
         self._dtypes: dict[Key, torch.dtype] = {}
 
-    def add(self, path: Path) -> None:
-        weights = _weights(load_checkpoint(path, lazy=True))
+    def add(self, model: StoredModel) -> None:
+        weights = _weights(model)
         self._count += 1
         if self._count == 1:
             first: dict[tuple[Any, ...], Key] = {}
@@ -96,7 +93,7 @@ class _RunningMean:
             if not weight.is_floating_point():  # a counter or an index has no mean
                 self._means[key] = weight.clone()
             elif weight.numel() and not torch.stack(weight.float().aminmax()).isfinite().all():
-                raise UserError(f"{path}: `{key[-1]}` holds NaN or infinity; leave this checkpoint out")
+                raise UserError(f"{model.path}: `{key[-1]}` holds NaN or infinity; leave this checkpoint out")
             elif self._count == 1:
                 self._means[key] = weight.to(torch.float32, copy=True)
             else:
@@ -108,35 +105,26 @@ class _RunningMean:
         return {key: self._means[owner] for key, owner in self._owners.items()}
 
 
-def _networks(checkpoint: Checkpoint) -> dict[str, Checkpoint]:
-    return {"translation": checkpoint, **checkpoint.get(EXTENSION_KEY, {}).get("language_models", {})}
+def _networks(model: StoredModel) -> dict[str, Checkpoint]:
+    return {"translation": model.checkpoint, **model.extension.language_models}
 
 
-def _weights(checkpoint: Checkpoint) -> Weights:
+def _weights(model: StoredModel) -> Weights:
     return {
         (role, part, name): weight
-        for role, network in _networks(checkpoint).items()
+        for role, network in _networks(model).items()
         for part in ("model", "generator")
         for name, weight in network[part].items()
     }
 
 
-def _describe_matching(paths: Sequence[Path]) -> list[tuple[Path, dict[str, Any]]]:
-    """Each checkpoint's file, step and block. A mismatch is refused before any weight is read."""
-    first = load_checkpoint(paths[0], lazy=True)
-    described = []
-    for path in paths:
-        checkpoint = load_checkpoint(path, lazy=True)
-        if difference := _difference(first, checkpoint):
-            raise UserError(f"{paths[0]} and {path} cannot be averaged: they differ in {difference}")
-        extension = checkpoint.get(EXTENSION_KEY, {})
-        next_step = (checkpoint.get("optim") or {}).get("training_step")  # all that a stock one records
-        step = extension.get("step", next_step - 1 if next_step else None)
-        described.append((path, {"file": path.name, "step": step, "block": extension.get("block")}))
-    return described
+def _refuse_mismatch(earlier: StoredModel, later: StoredModel) -> None:
+    if difference := _difference(earlier, later):
+        raise UserError(f"{earlier.path} and {later.path} cannot be averaged: they differ in {difference}")
+    refuse_two_trainings(earlier, later)
 
 
-def _difference(one: Checkpoint, other: Checkpoint) -> str | None:
+def _difference(one: StoredModel, other: StoredModel) -> str | None:
     networks = _networks(one), _networks(other)
     if networks[0].keys() != networks[1].keys():
         return "which language models they hold"
@@ -151,7 +139,7 @@ def _difference(one: Checkpoint, other: Checkpoint) -> str | None:
     for key in shapes[0] | shapes[1]:
         if shapes[0].get(key) != shapes[1].get(key):
             return f"`{key[-1]}` ({shapes[0].get(key, 'absent')} and {shapes[1].get(key, 'absent')})"
-    files = [each.get(EXTENSION_KEY, {}).get("tokenizer", {}) for each in (one, other)]
+    files = one.extension.tokenizer, other.extension.tokenizer
     for option in sorted(files[0].keys() & files[1].keys()):
         if not torch.equal(files[0][option], files[1][option]):
             return f"their tokenizers (`{option}`)"

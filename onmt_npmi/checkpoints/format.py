@@ -66,14 +66,13 @@ def _infer_sides(role: str, checkpoint: Checkpoint) -> list[str] | None:
     stored = checkpoint[EXTENSION_KEY]
     if optimizers := (stored.get("resume") or {}).get("optimizers"):  # by side; a frozen model has none
         return sorted(optimizers)
+    figures = stored.get("validation") or {}
+    if sides := [side for side in ("source", "target") if f"{side}_lm_ppl" in figures]:
+        return sides
     objective = getattr(checkpoint["opt"], "objective", None)
-    if objective in ("cbmi", "margin"):
-        return ["target"]
-    # NPMI and the statistics of quality both take the two sides.
-    has_npmi = (stored.get("validation") or {}).get("npmi") is not None
-    if objective in ("npmi", "robust") or has_npmi or "quality.version" in (stored.get("objective") or {}):
-        return ["source", "target"]
-    return None
+    if objective in ("npmi", "robust") or "quality.version" in (stored.get("objective") or {}):
+        return ["source", "target"]  # the statistics of quality take both
+    return ["target"] if objective in ("cbmi", "margin") else None
 
 
 def _has_safe_loading() -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, load_checkpoint
+from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import write_json
 
@@ -20,8 +20,9 @@ class Run:
     prefix: Path
 
     @classmethod
-    def find(cls, location: Path) -> "Run":
+    def find(cls, location: Path | str) -> "Run":
         """The one run in a folder, or the run with this `save_model` prefix."""
+        location = Path(location)
         if not location.is_dir():
             if cls(location).checkpoints():
                 return cls(location)
@@ -75,11 +76,39 @@ class Run:
 
 
 def _validation_bleu(path: Path) -> float | None:
-    validation = load_checkpoint(path, lazy=True).get(EXTENSION_KEY, {}).get("validation")
-    return validation.get("bleu") if validation else None
+    return (StoredModel(path).extension.validation or {}).get("bleu")
+
+
+def step_in_name(path: Path) -> int | None:
+    match = _CHECKPOINT_NAME.fullmatch(path.name)
+    return int(match["step"]) if match else None
+
+
+def _run_of(path: Path) -> tuple[Path, str]:
+    return path.parent.resolve(), path.name.rpartition("_step_")[0]
+
+
+def refuse_two_trainings(earlier: StoredModel, later: StoredModel) -> None:
+    """Two checkpoints that are named as one run's must be one run's.
+
+    A training's options change only when it is resumed, and `train_from` then says at which step.
+    """
+    first, second = step_in_name(earlier.path), step_in_name(later.path)
+    if first is None or second is None or _run_of(earlier.path) != _run_of(later.path):
+        return
+    resumed = step_in_name(Path(getattr(later.config, "train_from", None) or ""))
+    if resumed is not None and first <= resumed < second:
+        return
+    old, new = vars(earlier.config), vars(later.config)
+    if changed := sorted(key for key in old.keys() & new.keys() if old[key] != new[key]):
+        key = changed[0]
+        raise UserError(
+            f"{earlier.path} and {later.path} come from two trainings (`{key}` is {old[key]} and {new[key]}). "
+            "Move one training's checkpoints to another folder"
+        )
 
 
 def refuse_checkpoint_name(out: Path) -> None:
     """A file of that name would replace a training checkpoint, or be taken for one."""
-    if _CHECKPOINT_NAME.fullmatch(out.name):
+    if step_in_name(out) is not None:
         raise UserError(f"{out}: is named like a training checkpoint; choose another name")

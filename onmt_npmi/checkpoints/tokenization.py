@@ -2,36 +2,34 @@
 
 import argparse
 import ast
+import json
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, Checkpoint
+from onmt_npmi.checkpoints.format import Checkpoint, Extension
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write
+from onmt_npmi.files import atomic_write, write_json
 
 logger = logging.getLogger(__name__)
+
+TOKENIZATION_FILE = "tokenization.json"  # in a CTranslate2 export
+TOKENIZATION_VERSION = 1
 
 SUBWORD_TRANSFORMS = ("sentencepiece", "bpe", "onmt_tokenize")
 _TEXT_TRANSFORMS = (*SUBWORD_TRANSFORMS, "normalize", "prefix", "suffix")
 _FILTERS_AND_NOISE = ("filtertoolong", "clean", "switchout", "tokendrop", "tokenmask", "bart", "uppercase")
 
 # What training reads from a corpus's entry under `data`, with the values that it assumes there.
+NORMALIZE_SWITCHES = {
+    **dict.fromkeys(["penn", "norm_quote_commas", "norm_numbers"], True),
+    **dict.fromkeys(["pre_replace_unicode_punct", "post_remove_control_chars"], False),
+}
 _CORPUS_OPTIONS: dict[str, dict[str, Any]] = {
     "prefix": {"src_prefix": "", "tgt_prefix": ""},
     "suffix": {"src_suffix": "", "tgt_suffix": ""},
-    "normalize": {
-        "src_lang": "",
-        "tgt_lang": "",
-        "penn": True,
-        "norm_quote_commas": True,
-        "norm_numbers": True,
-        "pre_replace_unicode_punct": False,
-        "post_remove_control_chars": False,
-    },
+    "normalize": {"src_lang": "", "tgt_lang": "", **NORMALIZE_SWITCHES},
 }
 
 
@@ -44,9 +42,7 @@ class Tokenization:
     files: dict[str, bytes]  # option name -> the content of the file that it names
 
     @classmethod
-    def from_options(
-        cls, opt: argparse.Namespace, embedded: dict[str, torch.Tensor] | None = None
-    ) -> "Tokenization":
+    def from_options(cls, opt: argparse.Namespace, embedded: dict[str, Any] | None = None) -> "Tokenization":
         """From validated training options. A file that is not `embedded` is read from its path."""
         corpus = _inference_corpus(opt)
         transforms = [name for name in corpus["transforms"] if name in _TEXT_TRANSFORMS]
@@ -67,10 +63,12 @@ class Tokenization:
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Tokenization":
-        return cls.from_options(checkpoint["opt"], checkpoint.get(EXTENSION_KEY, {}).get("tokenizer"))
+        return cls.from_options(checkpoint["opt"], Extension.of(checkpoint).tokenizer)
 
-    def tensors(self) -> dict[str, torch.Tensor]:
+    def tensors(self) -> dict[str, Any]:
         """The files as a checkpoint holds them. One that both sides share is stored once."""
+        import torch
+
         unique = {
             content: torch.frombuffer(bytearray(content), dtype=torch.uint8)
             for content in self.files.values()
@@ -83,6 +81,28 @@ class Tokenization:
             with atomic_write(folder / f"{prefix}{name}", binary=True) as file:
                 file.write(content)
         return {name: f"{prefix}{name}" for name in self.files}
+
+
+def write_tokenization(tokenization: Tokenization, folder: Path) -> None:
+    stored = vars(tokenization) | {"files": tokenization.write_files(folder)}
+    write_json(folder / TOKENIZATION_FILE, {"version": TOKENIZATION_VERSION, **stored})
+
+
+def read_tokenization(folder: Path) -> Tokenization:
+    path = folder / TOKENIZATION_FILE
+    if not path.is_file():
+        raise UserError(
+            f"{folder}: has no {TOKENIZATION_FILE}, so its tokenizer is unknown. Name a checkpoint file, "
+            "or a folder that `onmt-npmi export` wrote"
+        )
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8-sig"))
+        if stored["version"] > TOKENIZATION_VERSION:
+            raise UserError(f"{path}: format {stored['version']} needs a newer onmt-npmi")
+        files = {option: (folder / name).read_bytes() for option, name in stored["files"].items()}
+        return Tokenization(transforms=stored["transforms"], options=stored["options"], files=files)
+    except (ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{path}: is damaged ({error}); export the model again") from None
 
 
 def _inference_corpus(opt: argparse.Namespace) -> dict[str, Any]:

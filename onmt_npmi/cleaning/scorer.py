@@ -1,6 +1,5 @@
 """Pairs of raw text in, their scores out: one for each pair, in order."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -10,35 +9,29 @@ import torch
 from npmi_kernels import npmi_weights_from_logprobs
 from onmt_npmi.cleaning.results import BLANK, TOO_LONG, PairScore, Scoring
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.saved_model import resolve_device
+from onmt_npmi.host.tokenizer import EOS
+from onmt_npmi.models.model import Model
 from onmt_npmi.models.pairs import PairModels, TokenPair
 from onmt_npmi.objectives.base import ScoredBatch
-from onmt_npmi.quality import REASONS, Quality
+from onmt_npmi.quality import REASONS
 from onmt_npmi.text.lines import LongLine
 
 __all__ = ["PairScore", "PairScorer", "Scoring"]
 
-logger = logging.getLogger(__name__)
-
 WINDOW = 4096  # pairs that are sorted into batches together
-_EOS = "</s>"
 
 
 class PairScorer:
     def __init__(self, models: PairModels, scoring: Scoring) -> None:
         self._models = models
         self.scoring = scoring
-        self._quality = Quality(*(tuple(models.vocabs[side].ids_to_tokens) for side in ("src", "tgt")))
-        if not self._quality.restore(models.objective_state):
-            logger.warning(
-                "The checkpoint has no statistics of its corpus, so `quality` uses rough defaults."
-            )
-        self._quality.to(models.device)
 
     @classmethod
-    def load(cls, path: Path | str, device: str = "auto", scoring: Scoring | None = None) -> "PairScorer":
-        """Load a checkpoint that holds both language models, or the shared one."""
-        return cls(PairModels(Path(path), resolve_device(device)), scoring or Scoring())
+    def load(
+        cls, path: Path | str | Model, device: str = "auto", scoring: Scoring | None = None
+    ) -> "PairScorer":
+        """For a checkpoint that holds both language models, or the shared one."""
+        return cls(PairModels(path, device), scoring or Scoring())
 
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[PairScore]:
         """A score depends on its own (source, target) alone, apart from rounding."""
@@ -75,7 +68,7 @@ class PairScorer:
         if not sums.isfinite().all():
             raise UserError("the checkpoint gives scores that are not numbers; its training has diverged")
         npmi = npmi_weights_from_logprobs(*logprobs, batch.target_mask, batch.source_mask, c=0.0)
-        qualities, reasons = (values.tolist() for values in self._quality.judge(batch))
+        qualities, reasons = (values.tolist() for values in self._models.quality.judge(batch))
         sentence_npmi = npmi.sentence_npmi.tolist()
         token_npmi = npmi.token_npmi.tolist() if self.scoring.tokens else None
         for row, (tm, target_lm, source_lm) in enumerate(sums.tolist()):
@@ -90,6 +83,6 @@ class PairScorer:
                 source_lm_logprob=source_lm,
                 source_length=len(source),
                 target_length=len(target),
-                tokens=(*target, _EOS) if token_npmi else (),
+                tokens=(*target, EOS) if token_npmi else (),
                 token_npmi=tuple(token_npmi[row][: len(target) + 1]) if token_npmi else (),
             )

@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -71,17 +71,24 @@ def command(
     # A pipe can be read only once. A file is checked whole first, so that a bad line costs no work.
     total = None if _is_stream(src) else count_lines(src, encoding)
 
-    from onmt_npmi.cleaning.reranking import best_translations
-    from onmt_npmi.cleaning.scorer import PairScorer
+    from onmt_npmi.models.model import Model
     from onmt_npmi.translation.translator import Translator
 
-    scorer = PairScorer.load(model, device) if scores or rerank else None
-    translator = Translator.load(model, decoding, device)
-    on_screen = out == _STREAM and sys.stdout.isatty()
-    bar = tqdm(desc="Translating", total=total, unit=" lines", delay=1, mininterval=1, disable=on_screen)
-    lines, cut_short = read_lines(src, encoding), 0
-    with bar, _open_output(out) as file, atomic_write(scores) if scores else nullcontext() as table:
-        if scorer:
+    with ExitStack() as stack:
+        file = stack.enter_context(_open_output(out))  # first, so that a second writer is refused at once
+        table = stack.enter_context(atomic_write(scores)) if scores else None
+        loaded = Model(model, device)
+        translator = Translator.load(loaded, decoding)
+        on_screen = out == _STREAM and sys.stdout.isatty()
+        bar = stack.enter_context(
+            tqdm(desc="Translating", total=total, unit=" lines", delay=1, mininterval=1, disable=on_screen)
+        )
+        lines, cut_short = read_lines(src, encoding), 0
+        if scores or rerank:
+            from onmt_npmi.cleaning.reranking import best_translations
+            from onmt_npmi.cleaning.scorer import PairScorer
+
+            scorer = PairScorer.load(loaded)
             translations = best_translations(translator, scorer, lines, rerank, table, bar.update)
         else:
             translations = (beam[0] for beam in translator.translate_n_best(lines, bar.update))

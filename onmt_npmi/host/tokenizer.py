@@ -1,27 +1,33 @@
-"""Raw text to a model's tokens and back, through the host's own transforms."""
+"""Raw text to a model's tokens and back, exactly as the host's transforms give them.
+
+It calls the libraries behind those transforms itself: importing the host imports torch, which a
+CTranslate2 export does without.
+"""
 
 import argparse
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import torch
-from onmt.constants import CorpusName, DefaultTokens
-from onmt.transforms import AVAILABLE_TRANSFORMS, Transform
-from onmt.utils.parse import ArgumentParser
+from typing import Any, NamedTuple
 
 from onmt_npmi.checkpoints.format import Checkpoint
-from onmt_npmi.checkpoints.tokenization import SUBWORD_TRANSFORMS, Tokenization
+from onmt_npmi.checkpoints.tokenization import NORMALIZE_SWITCHES, Tokenization
 from onmt_npmi.errors import UserError
 
+EOS = "</s>"
+_NEWLINE = "｟newline｠"
+_MARKERS = {EOS: EOS, "｟_mask_before_｠": "<blank>"}  # text that the host makes a token of its own
+_MARKER = re.compile(f"({'|'.join(_MARKERS)})")
 # Entries of a vocabulary that stand for no text. Label smoothing leaves them a chance of being sampled.
-_FILLER = re.compile(rf"{DefaultTokens.PAD}|{DefaultTokens.BOS}|{DefaultTokens.VOCAB_PAD}\d+")
+_FILLER = re.compile(r"<blank>|<s>|averyunlikelytoken\d+")
+
+Words = list[str]
+Options = dict[str, Any]  # a file's option holds its path
 
 
-def embed_tokenizer(opt: argparse.Namespace) -> dict[str, torch.Tensor]:
-    """The files that the tokenizer needs, for `checkpoint["npmi"]["tokenizer"]`."""
+def embed_tokenizer(opt: argparse.Namespace) -> dict[str, Any]:
+    """The files that the tokenizer needs, for `Extension.tokenizer`."""
     return Tokenization.from_options(opt).tensors()
 
 
@@ -29,12 +35,19 @@ class Tokenizer:
     """Gives the tokens that training saw, without its sampling, noise or filters."""
 
     def __init__(self, tokenization: Tokenization) -> None:
-        self._options = tokenization.options
-        self._transforms = _load_transforms(tokenization)
-        self.target_prefix: list[str] = []  # what each translation must start with, such as a language tag
-        if self._options.get("tgt_prefix"):
-            steps = (transform for name, transform in self._transforms.items() if name != "suffix")
-            self.target_prefix = _apply(steps, {"src": [], "tgt": None})["tgt"]
+        with tempfile.TemporaryDirectory() as folder:  # the libraries load by path
+            paths = {name: str(Path(folder, name)) for name in tokenization.files}
+            for name, path in paths.items():
+                Path(path).write_bytes(tokenization.files[name])
+            options = tokenization.options | paths
+            self._source, self._target = (
+                {name: _load(name, options, side) for name in tokenization.transforms}
+                for side in ("src", "tgt")
+            )
+        self.target_prefix: Words = []  # what each translation must start with, such as a language tag
+        for name, transform in self._target.items() if options.get("tgt_prefix") else ():
+            if name == "prefix" or (self.target_prefix and name != "suffix"):
+                self.target_prefix = transform.apply(self.target_prefix)
 
     @classmethod
     def from_options(cls, opt: argparse.Namespace) -> "Tokenizer":
@@ -46,58 +59,146 @@ class Tokenizer:
         """From the files inside the checkpoint or, for a stock one, at the paths that it recorded."""
         return cls(Tokenization.from_checkpoint(checkpoint))
 
-    def encode_source(self, line: str) -> list[str]:
+    def encode_source(self, line: str) -> Words:
         """The tokens, with any prefix and suffix but no BOS or EOS. A blank line has none."""
-        return self._encode(line, "src")
+        return _encode(line, self._source)
 
-    def encode_target(self, line: str) -> list[str]:
-        return self._encode(line, "tgt")
+    def encode_target(self, line: str) -> Words:
+        return _encode(line, self._target)
 
-    def decode(self, tokens: list[str]) -> str:
+    def decode(self, tokens: Words) -> str:
         """One line of text from target tokens."""
         words = [token for token in tokens if not _FILLER.fullmatch(token)]
-        for name, transform in reversed(self._transforms.items()):
-            if name in SUBWORD_TRANSFORMS:
-                words = transform.apply_reverse([word for word in words if word]).split(" ")
-            elif name == "prefix":
-                prefix = self._options["tgt_prefix"].split(" ")
-                words = words[len(prefix) :] if words[: len(prefix)] == prefix else words
-            elif name == "suffix":
-                suffix = self._options["tgt_suffix"].split(" ")
-                words = words[: -len(suffix)] if words[-len(suffix) :] == suffix else words
+        for transform in reversed(self._target.values()):
+            words = transform.undo(words)
         return " ".join(words).replace("\r", " ").replace("\n", " ").strip()
 
-    def _encode(self, line: str, side: str) -> list[str]:
-        if not line.strip():
-            return []
-        # As in the host's corpus reader, a space alone parts words: not a tab, nor a no-break space.
-        example = {"src": [], "tgt": None, side: line.strip().split(" ")}
-        return _apply(self._transforms.values(), example)[side]
+
+class _Transform(NamedTuple):
+    """For one side."""
+
+    apply: Callable[[Words], Words]
+    undo: Callable[[Words], Words]
 
 
-def _apply(transforms: Iterable[Transform], example: dict[str, Any]) -> dict[str, Any]:
-    for transform in transforms:
-        example = transform.apply(example, is_train=False, corpus_name=CorpusName.INFER)
-    return example
+def _encode(line: str, transforms: dict[str, _Transform]) -> Words:
+    if not line.strip():
+        return []
+    words = line.strip().split(" ")  # as in the host's reader, neither a tab nor a no-break space parts words
+    for transform in transforms.values():
+        words = transform.apply(words)
+    return words
 
 
-def _load_transforms(tokenization: Tokenization) -> dict[str, Transform]:
-    classes = {name: AVAILABLE_TRANSFORMS[name] for name in tokenization.transforms}
-    # The defaults turn sampling off, which `onmt_tokenize` would otherwise do at inference too.
-    opt = ArgumentParser.defaults(*(transform.add_options for transform in classes.values()))
-    # A positive seed would make `warm_up` reseed the generators that training draws from.
-    vars(opt).update(tokenization.options, share_vocab=False, seed=-1)
-    transforms = {}
-    with tempfile.TemporaryDirectory() as folder:  # the host loads subword models by path alone
-        for option, file_name in tokenization.write_files(Path(folder)).items():
-            setattr(opt, option, str(Path(folder, file_name)))
-        for name, transform_class in classes.items():
-            transforms[name] = transform_class(opt)
-            try:
-                transforms[name].warm_up()
-            except ModuleNotFoundError as error:
-                package = str(error.name).replace("_", "-")
-                raise UserError(f"the transform '{name}' needs a package: pip install {package}") from None
-            except (RuntimeError, ValueError, OSError, AttributeError) as error:
-                raise UserError(f"the transform '{name}' cannot load its subword model: {error}") from None
-    return transforms
+def _load(name: str, options: Options, side: str) -> _Transform:
+    if name not in _LOADERS:
+        raise UserError(f"the transform '{name}' cannot be applied at inference")
+    try:
+        return _LOADERS[name](options, side)
+    except ModuleNotFoundError as error:
+        package = str(error.name).replace("_", "-")
+        raise UserError(f"the transform '{name}' needs a package: pip install {package}") from None
+    except (RuntimeError, ValueError, OSError, AttributeError, KeyError) as error:
+        raise UserError(f"the transform '{name}' cannot load its subword model: {error}") from None
+
+
+def _prefix(options: Options, side: str) -> _Transform:
+    affix = options.get(f"{side}_prefix", "").split(" ")
+    size = len(affix)
+    return _Transform(
+        lambda words: affix + words, lambda words: words[size:] if words[:size] == affix else words
+    )
+
+
+def _suffix(options: Options, side: str) -> _Transform:
+    affix = options.get(f"{side}_suffix", "").split(" ")
+    cut = -len(affix)
+    return _Transform(
+        lambda words: words + affix, lambda words: words[:cut] if words[cut:] == affix else words
+    )
+
+
+def _normalize(options: Options, side: str) -> _Transform:
+    from sacremoses import MosesPunctNormalizer
+
+    switches = {name: options.get(name, default) for name, default in NORMALIZE_SWITCHES.items()}
+    normalizer = MosesPunctNormalizer(options.get(f"{side}_lang", ""), **switches)
+    return _Transform(lambda words: normalizer.normalize(" ".join(words)).split(" "), list)
+
+
+def _subwords(split: Callable[[str], Words], join: Callable[[Words], str]) -> _Transform:
+    def apply(words: Words) -> Words:
+        parts = _MARKER.split(" ".join(words))
+        return [token for part in parts for token in ([_MARKERS[part]] if part in _MARKERS else split(part))]
+
+    return _Transform(apply, lambda words: join(list(filter(None, words))).replace("\n", _NEWLINE).split(" "))
+
+
+def _sentencepiece(options: Options, side: str) -> _Transform:
+    from sentencepiece import SentencePieceProcessor
+
+    model: Any = SentencePieceProcessor(model_file=options[f"{side}_subword_model"])
+    if vocabulary := options.get(f"{side}_subword_vocab"):
+        model.LoadVocabulary(vocabulary, options[f"{side}_vocab_threshold"])
+    return _subwords(
+        lambda text: model.encode(text.replace(_NEWLINE, "\n"), out_type=str), model.DecodePieces
+    )
+
+
+def _bpe(options: Options, side: str) -> _Transform:
+    from subword_nmt.apply_bpe import BPE, read_vocabulary
+
+    allowed = None
+    if vocabulary := options.get(f"{side}_subword_vocab"):
+        with Path(vocabulary).open(encoding="utf-8") as file:
+            allowed = read_vocabulary(file, options[f"{side}_vocab_threshold"])
+    with Path(options[f"{side}_subword_model"]).open(encoding="utf-8") as file:
+        model = BPE(file, vocab=allowed)
+    return _subwords(
+        lambda text: model.segment_tokens(text.split(" ")),
+        lambda pieces: re.sub("@@( |$)", "", " ".join(pieces)),
+    )
+
+
+def _onmt_tokenize(options: Options, side: str) -> _Transform:
+    import pyonmttok
+
+    arguments = dict(options[f"{side}_onmttok_kwargs"])
+    if (kind := options.get(f"{side}_subword_type", "none")) != "none":
+        arguments["bpe_model_path" if kind == "bpe" else "sp_model_path"] = options[f"{side}_subword_model"]
+    if vocabulary := options.get(f"{side}_subword_vocab"):
+        arguments |= {
+            "vocabulary_path": vocabulary,
+            "vocabulary_threshold": options[f"{side}_vocab_threshold"],
+        }
+    model = pyonmttok.Tokenizer(**arguments)
+    if options.get("gpt2_pretok"):
+        return _byte_level(model)
+    # For either side, the host asks the source's model and the target's settings.
+    keeps_placeholders = options["tgt_onmttok_kwargs"].get("preserve_placeholders")
+    newline = (
+        "\n" if options.get("src_subword_type") == "sentencepiece" and not keeps_placeholders else _NEWLINE
+    )
+    return _subwords(lambda text: model(text.replace(_NEWLINE, newline)), model.detokenize)
+
+
+def _byte_level(model: Callable[[str], Words]) -> _Transform:
+    """GPT-2's alphabet: a byte that shows nothing in Latin-1 is written as a letter from U+0100 on."""
+    hidden = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+    letters = {byte: 0x100 + place for place, byte in enumerate(hidden)}
+    to_bytes = {letter: byte for byte, letter in letters.items()}
+
+    def split(text: str) -> Words:
+        pieces = model(text.replace(_NEWLINE, "\n").encode().decode("latin-1").translate(letters))
+        return [part for piece in pieces for part in (piece if piece == "ĊĊ" else [piece])]  # two line breaks
+
+    def join(pieces: Words) -> str:
+        return "".join(pieces).translate(to_bytes).encode("latin-1", "replace").decode(errors="replace")
+
+    return _subwords(split, join)
+
+
+_LOADERS = {
+    **{"prefix": _prefix, "suffix": _suffix, "normalize": _normalize},
+    **{"sentencepiece": _sentencepiece, "bpe": _bpe, "onmt_tokenize": _onmt_tokenize},
+}

@@ -1,1 +1,1 @@
-"""A loaded checkpoint: its settings, tokenizer and models."""
+"""A loaded model: its config, its tokenizer and its networks."""

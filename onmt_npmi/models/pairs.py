@@ -6,44 +6,38 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, Checkpoint, load_checkpoint
 from onmt_npmi.data.batch import Batch, BatchSize, Pair, collate, to_device
+from onmt_npmi.data.scored import ScoredBatch
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.models.language_models import SHARED
-from onmt_npmi.host.models.layers import speed_up
 from onmt_npmi.host.models.scorers import Head, Scorer
-from onmt_npmi.host.saved_model import SavedModel, load_model, masks_padding
-from onmt_npmi.host.tokenizer import Tokenizer
-from onmt_npmi.objectives.base import ScoredBatch, Side
+from onmt_npmi.host.saved_model import masks_padding
+from onmt_npmi.host.search import borrowed
+from onmt_npmi.models.model import Model, load_model
 
 TokenPair = tuple[list[str], list[str]]  # neither side is empty, and neither has BOS or EOS
 
-_ADVICE = "Scoring needs a checkpoint of `objective: npmi` or `robust`, or an average of such"
+_ADVICE = (
+    "Scoring needs a checkpoint of an objective with both, such as `npmi` or `robust`, or an average of such"
+)
 
 
 class PairModels:
     """Float32 and without dropout. The objective that trained them is never imported."""
 
-    def __init__(self, path: Path, device: torch.device) -> None:
-        if path.is_dir():
-            raise UserError(f"{path}: is a folder, and an export has no language models. {_ADVICE}")
-        checkpoint = load_checkpoint(path, lazy=True)  # leaves the optimiser on disk
-        roles = _language_model_roles(path, checkpoint)
-        extension = checkpoint[EXTENSION_KEY]
-        self.device = device
-        self.tokenizer = Tokenizer.from_checkpoint(checkpoint)
-        self.objective_state = extension.get("objective") or {}
-        self.step: int = extension.get("step") or 0
+    def __init__(self, path: Path | str | Model, device: torch.device | str) -> None:
+        model = load_model(path, str(device))
+        roles = _language_model_roles(model)
+        self.device = torch.device(model.device)
+        self.tokenizer = model.tokenizer
+        self.objective_state = model.extension.objective
+        self.step = model.extension.step or 0
 
-        saved = load_model(checkpoint, device)
-        self.vocabs = saved.vocabs
-        self._masks_padding = masks_padding(saved.opt)
-        self._translation = _as_scorer(saved, device)
-        by_role = {
-            role: _as_scorer(load_model(extension["language_models"][role], device), device)
-            for role in set(roles.values())
-        }
-        self._language = {side: by_role[role] for side, role in roles.items()}
+        self.quality = model.quality
+        translation = model.network()
+        self.vocabs = translation.vocabs
+        self._masks_padding = masks_padding(translation.opt)
+        self._translation = Scorer(translation.model, Head())
+        self._language = {side: Scorer(model.network(role).model, Head()) for side, role in roles.items()}
 
     def run(self, pairs: Sequence[TokenPair], batch_tokens: int) -> Iterator[ScoredBatch]:
         """Batches of similar lengths, longest first. A row's `line` is its place in `pairs`, from 1."""
@@ -61,37 +55,36 @@ class PairModels:
             else:  # a padded source would change the scores
                 yield from (group[source[group] == length].tolist() for length in np.unique(source[group]))
 
-    @torch.no_grad()
     def _score(self, batch: Batch) -> ScoredBatch:
-        return ScoredBatch(
-            source=batch.source.gold,
-            target=batch.target.gold,
-            source_mask=batch.source.mask,
-            target_mask=batch.target.mask,
-            tm=self._translation(batch).logprob,
-            target_lm=self._language["target"](batch, "target").logprob,
-            source_lm=self._language["source"](batch, "source").logprob,
-            line=batch.line,
-            step=torch.full((), self.step, device=self.device),
-            c=torch.zeros((), device=self.device),
-        )
+        with borrowed(self._translation.model), torch.no_grad():  # its turn covers the language models too
+            return ScoredBatch(
+                source=batch.source.gold,
+                target=batch.target.gold,
+                source_mask=batch.source.mask,
+                target_mask=batch.target.mask,
+                tm=self._translation(batch).logprob,
+                target_lm=self._language["target"](batch, "target").logprob,
+                source_lm=self._language["source"](batch, "source").logprob,
+                line=batch.line,
+                step=torch.full((), self.step, device=self.device),
+                c=torch.zeros((), device=self.device),
+            )
 
 
-def _language_model_roles(path: Path, checkpoint: Checkpoint) -> dict[Side, str]:
-    """Which entry of `language_models` serves each side."""
-    held = checkpoint.get(EXTENSION_KEY, {}).get("language_models") or {}
+def _language_model_roles(model: Model) -> dict[str, str]:
+    """Side -> the role of the language model that serves it."""
+    held = model.extension.language_models
     if not held:
-        raise UserError(f"{path}: holds no language models. {_ADVICE}")
-    # Under these objectives even a model that is called shared has seen targets only.
-    if getattr(checkpoint["opt"], "objective", None) in ("cbmi", "margin") or set(held) == {"target"}:
-        raise UserError(f"{path}: holds a target language model, but none for the source. {_ADVICE}")
-    if set(held) == {"source"}:
-        raise UserError(f"{path}: holds a source language model, but none for the target. {_ADVICE}")
-    return (
-        {"source": SHARED, "target": SHARED} if SHARED in held else {"source": "source", "target": "target"}
-    )
-
-
-def _as_scorer(saved: SavedModel, device: torch.device) -> Scorer:
-    speed_up(saved.model, device)
-    return Scorer(saved.model, Head()).eval()
+        raise UserError(f"{model.path}: holds no language models. {_ADVICE}")
+    if any(each["sides"] is None for each in held.values()):
+        raise UserError(
+            f"{model.path}: does not say whether its shared language model has seen both sides. Average the "
+            "run's checkpoints again, or train one more step from this file"
+        )
+    roles = {side: role for role, each in held.items() for side in each["sides"]}
+    for side, other in (("source", "target"), ("target", "source")):
+        if side not in roles:
+            raise UserError(
+                f"{model.path}: holds a {other} language model, but none for the {side}. {_ADVICE}"
+            )
+    return roles

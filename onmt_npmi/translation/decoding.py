@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.host.tokenizer import EOS
 
 MAX_TOKENS = 4096  # the host's table of positions ends at 5,000
 _SPARE_TOKENS = 10
@@ -55,6 +56,14 @@ class Candidate:
     score: float  # what the search ranked by
     finished: bool  # False if the length limit cut it short
 
+    @staticmethod
+    def of(tokens: list[str], log_prob: float, score: float) -> "Candidate":
+        """From the tokens as a search gives them: with EOS, if it got there."""
+        finished = tokens[-1:] == [EOS]
+        return Candidate(
+            tokens=tokens[: len(tokens) - finished], log_prob=log_prob, score=score, finished=finished
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Hypothesis(Candidate):
@@ -62,7 +71,7 @@ class Hypothesis(Candidate):
 
 
 class Engine(Protocol):
-    """A model with its search."""
+    """A model with its search. Several threads may search at once; each series of samples has a shallow copy."""
 
     masks_padding: bool  # if not, sources of unequal length must not share a batch
 

@@ -1,21 +1,20 @@
 """Raw lines in, translations out: one for each line, in order, whatever the batch size."""
 
 import argparse
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from onmt_npmi.checkpoints.export import read_tokenization
-from onmt_npmi.checkpoints.format import load_checkpoint
-from onmt_npmi.host.saved_model import load_model, resolve_device
 from onmt_npmi.host.tokenizer import Tokenizer
-from onmt_npmi.host.torch_engine import TorchEngine
+from onmt_npmi.models.model import Model, load_model
 from onmt_npmi.translation.decoding import Candidate, Decoding, Engine, Hypothesis
+
+if TYPE_CHECKING:
+    import torch
 
 __all__ = ["Decoding", "Hypothesis", "Translator"]
 
@@ -27,6 +26,8 @@ Progress = Callable[[int], object]  # told how many more lines are done
 
 
 class Translator:
+    """Threads may share one, and so may unfinished calls: each gets the text that it would get alone."""
+
     def __init__(self, engine: Engine, tokenizer: Tokenizer, decoding: Decoding) -> None:
         self._engine = engine
         self.tokenizer = tokenizer
@@ -36,31 +37,31 @@ class Translator:
     @classmethod
     def from_model(
         cls,
-        model: torch.nn.Module,
+        model: "torch.nn.Module",
         vocabs: dict[str, Any],
         model_opt: argparse.Namespace,
         tokenizer: Tokenizer,
         decoding: Decoding | None = None,
     ) -> "Translator":
         """Translate with a live model, on its own device. Training can go on as if nothing had happened."""
+        from onmt_npmi.translation.torch_engine import TorchEngine  # neither engine needs the other's library
+
         decoding = decoding or Decoding()
         return cls(TorchEngine(model, vocabs, model_opt, decoding), tokenizer, decoding)
 
     @classmethod
-    def load(cls, path: Path | str, decoding: Decoding | None = None, device: str = "auto") -> "Translator":
-        """Load an OpenNMT-py checkpoint, or a folder that `onmt-npmi export` wrote."""
-        path, decoding, place = Path(path), decoding or Decoding(), resolve_device(device)
-        if (path / "model.pt").is_file():
-            path = path / "model.pt"
-        if path.is_dir():
-            from onmt_npmi.translation.ctranslate2_engine import CTranslate2Engine  # training never needs it
+    def load(
+        cls, path: Path | str | Model, decoding: Decoding | None = None, device: str = "auto"
+    ) -> "Translator":
+        """For a checkpoint, a folder that `onmt-npmi export` wrote, or a model that is already loaded."""
+        model, decoding = load_model(path, device), decoding or Decoding()
+        tokenizer = model.tokenizer
+        if model.is_ctranslate2:
+            from onmt_npmi.translation.ctranslate2_engine import CTranslate2Engine
 
-            tokenizer = Tokenizer(read_tokenization(path))
-            return cls(CTranslate2Engine(path, place, decoding), tokenizer, decoding)
-        checkpoint = load_checkpoint(path, lazy=True)  # leaves the optimiser and the LMs on disk
-        tokenizer = Tokenizer.from_checkpoint(checkpoint)
-        saved = load_model(checkpoint, place)
-        return cls.from_model(saved.model, saved.vocabs, saved.opt, tokenizer, decoding)
+            return cls(CTranslate2Engine(model, device, decoding), tokenizer, decoding)
+        network = model.network()
+        return cls.from_model(network.model, network.vocabs, network.opt, tokenizer, decoding)
 
     def translate(self, lines: Iterable[str], progress: Progress | None = None) -> Iterator[str]:
         """The best translation of each line. A blank line stays blank."""
@@ -72,14 +73,19 @@ class Translator:
         """`n_best` hypotheses for each line, best first. Those of a blank line are empty, and score 0."""
         if isinstance(lines, str):
             raise TypeError("pass a list of lines, not one string")
-        self._engine.restart()
+        engine = (
+            copy.copy(self._engine) if self.decoding.sample else self._engine
+        )  # with its own random state
+        engine.restart()
         batch_size = self.decoding.batch_size
         window_size = batch_size * _BATCHES_IN_WINDOW if batch_size > 1 else 1  # then sorting gains nothing
         stream = iter(lines)
         while window := list(islice(stream, window_size)):
-            yield from self._translate_window(window, progress or (lambda count: None))
+            yield from self._translate_window(engine, window, progress or (lambda count: None))
 
-    def _translate_window(self, lines: list[str], progress: Progress) -> Iterator[list[Hypothesis]]:
+    def _translate_window(
+        self, engine: Engine, lines: list[str], progress: Progress
+    ) -> Iterator[list[Hypothesis]]:
         parts = [(row, tokens) for row, line in enumerate(lines) for tokens in self._encode_in_parts(line)]
         waiting = Counter(row for row, _ in parts)
         progress(len(lines) - len(waiting))
@@ -87,7 +93,7 @@ class Translator:
         for batch in self._batches([len(tokens) for _, tokens in parts]):
             rows, sources = zip(*(parts[index] for index in batch), strict=True)
             limit = self.decoding.length_limit(len(sources[0]))
-            results = self._engine.search(list(sources), self.tokenizer.target_prefix, limit)
+            results = engine.search(list(sources), self.tokenizer.target_prefix, limit)
             found.update(zip(batch, results, strict=True))
             waiting.subtract(rows)
             progress(sum(waiting[row] == 0 for row in set(rows)))
@@ -99,7 +105,8 @@ class Translator:
             hypotheses = [
                 self._join([part[rank] for part in results]) for rank in range(self.decoding.n_best)
             ]
-            self.split_lines += len(results) > 1
+            if len(results) > 1:
+                self.split_lines += 1
             yield hypotheses
 
     def _encode_in_parts(self, line: str) -> list[list[str]]:

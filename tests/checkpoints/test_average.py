@@ -1,4 +1,5 @@
 import argparse
+import shutil
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from onmt.bin.average_models import average_models as stock_average
 
 from onmt_npmi.checkpoints.average import average_checkpoints, write_average
 from onmt_npmi.checkpoints.format import allow_host_options, load_checkpoint
+from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.errors import UserError
 from tests.inference.toy import run_command, saved
 
@@ -15,7 +17,7 @@ from tests.inference.toy import run_command, saved
 def network(value, dtype=torch.float32):
     tied = torch.full((3, 2), float(value), dtype=dtype)
     return {
-        "opt": argparse.Namespace(heads=2, learning_rate=value),
+        "opt": argparse.Namespace(heads=2),
         "vocab": {"src": ["a", "b", "c"], "tgt": ["a", "b", "c"]},
         "model": {"encoder": tied.detach(), "decoder": tied.detach(), "layer": tied[0] * 2},
         "generator": {"weight": tied.detach(), "bias": -tied[:, 0]},
@@ -76,7 +78,9 @@ def test_half_precision_is_summed_in_full_precision(tmp_path):
 
 
 def test_all_else_is_the_latest_checkpoints_and_training_state_is_dropped(tmp_path):
-    paths = save_all(tmp_path, [checkpoint(3, bleu=20.0), checkpoint(2)])
+    resumed = checkpoint(3, bleu=20.0)
+    vars(resumed["opt"]).update(learning_rate=3, train_from="model_step_2.pt")
+    paths = save_all(tmp_path, [resumed, checkpoint(2)])
     before = [path.read_bytes() for path in paths]
     mean = average_checkpoints(paths)
     extension = mean["npmi"]
@@ -118,6 +122,32 @@ def test_a_mismatch_that_the_stock_tool_accepts_is_refused(tmp_path, spoil, mess
     with pytest.raises(UserError, match=rf"model_step_2\.pt.*{message}"):
         write_average(paths, tmp_path / "average.pt")
     assert not (tmp_path / "average.pt").exists()
+
+
+@pytest.mark.parametrize("objective", ["ce", None], ids=["ours", "stock"])
+def test_two_trainings_in_one_folder_are_refused_and_a_resumed_one_is_not(tiny, tmp_path, objective):
+    run = tiny.train(tmp_path / "run", objective=objective, train_steps=2, save_checkpoint_steps=1)
+    more = {"train_from": str(run.checkpoint_path(2)), "train_steps": 4, "report_every": 7}
+    tiny.train(tmp_path / "run", objective=objective, save_checkpoint_steps=1, **more)
+    assert [entry["step"] for entry in write_average(run.last(4), tmp_path / "whole.pt")] == [1, 2, 3, 4]
+
+    other = tiny.train(tmp_path / "other", objective=objective, train_steps=5, seed=2).checkpoint_path(5)
+    assert len(write_average([run.checkpoint_path(4), other], tmp_path / "on-purpose.pt")) == 2
+    for step in (5, 0):
+        intruder = shutil.copy(other, run.checkpoint_path(step))
+        with pytest.raises(UserError, match="come from two trainings"):
+            run_command("average", "--out", tmp_path / "mix.pt", "--run", tmp_path / "run", "--last", 5)
+        intruder.unlink()
+    assert not (tmp_path / "mix.pt").exists()
+
+
+def test_opened_checkpoints_are_averaged_without_their_language_models(tmp_path):
+    models = [StoredModel(path) for path in save_all(tmp_path, [checkpoint(1), checkpoint(3)])]
+    for model in models:
+        model.path.unlink()
+    mean = average_checkpoints(models, language_models=False)
+    assert (mean["model"]["encoder"][0, 0], mean["npmi"]["language_models"]) == (2, {})
+    assert average_checkpoints(models)["npmi"]["language_models"]["source"]["model"]["encoder"][0, 0] == 20
 
 
 @pytest.fixture

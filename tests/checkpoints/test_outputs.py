@@ -1,5 +1,7 @@
 """What a command writes must not cost the user another file."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from onmt_npmi.checkpoints.average import write_average
@@ -8,7 +10,8 @@ from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.datasets.prepare import prepare_corpus
 from onmt_npmi.datasets.splits import Splits
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import write_json
+from onmt_npmi.files import OutputBusy, sole_writer, write_json
+from tests.inference.toy import run_command
 
 
 @pytest.mark.parametrize("write", [write_average, lambda paths, out: export_pytorch(paths[0], out)])
@@ -24,6 +27,29 @@ def test_two_export_formats_do_not_share_a_folder(tiny_run, tmp_path):
     export_ctranslate2(tiny_run.last(1)[0], tmp_path / "out")
     with pytest.raises(UserError, match="holds a CTranslate2 export"):
         export_pytorch(tiny_run.last(1)[0], tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "claimed"),
+    [
+        ("translate --model {model} --src {src} --out out", "out"),
+        ("translate --model {model} --src {src} --out other --scores out", "out"),
+        ("average {model} --out out.pt", "out.pt"),
+        ("export --model {model} --out out", "out/model.pt"),
+        ("export --model {model} --out out.pt", "out.pt"),
+        ("export --model {model} --out out --format ctranslate2", "out"),
+    ],
+)
+def test_a_second_writer_is_refused_and_writes_nothing(
+    tiny, tiny_run, tmp_path, monkeypatch, arguments, claimed
+):
+    monkeypatch.chdir(tmp_path)
+    words = [
+        word.format(model=tiny_run.last(1)[0], src=tiny.folder / "test.de") for word in arguments.split()
+    ]
+    with sole_writer(tmp_path / claimed), ThreadPoolExecutor() as pool, pytest.raises(OutputBusy):
+        pool.submit(run_command, *words).result()
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
 def test_a_link_is_written_through(tmp_path):

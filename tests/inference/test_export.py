@@ -142,13 +142,41 @@ def test_a_new_export_replaces_an_old_one(corpus, stock_checkpoint, tmp_path):
     toy.run_command(*arguments, "--quantization", "int8")
     assert texts(greedy(out, ["red house"])) == ["rot Haus"]
     notes = toy.write_lines(out / "notes", ["mine"])
+    toy.write_lines(out / "vmap.txt", ["\t▁rot"])  # a shortlist of the first model's tokens
 
     target_vocab = toy.write_lines(tmp_path / "vocab", [f"▁{word}\t1" for word in toy.WORDS.values()])
     separate = {"share_vocab": False, "share_embeddings": False, "tgt_vocab": str(target_vocab)}
     checkpoint = toy.untrained_checkpoint(corpus, tgt_subword_model=str(corpus / "spm.model"), **separate)
     export_ctranslate2(toy.saved(checkpoint, tmp_path / "other.pt"), out)
     assert texts(greedy(out)) == texts(greedy(tmp_path / "other.pt"))
-    assert notes.exists()
+    assert (notes.exists(), (out / "vmap.txt").exists()) == (True, False)
+
+
+WITHOUT_TORCH = """
+import sys
+import ctranslate2
+if "torch" in sys.modules:
+    sys.exit("its own")
+import onmt_npmi
+from onmt_npmi.cli.main import app
+print(*onmt_npmi.translate(onmt_npmi.load_model(sys.argv[1]), ["red house"]), flush=True)
+app(["translate", "--model", sys.argv[1]], standalone_mode=False)
+print(sorted({"torch", "onmt"} & sys.modules.keys()))
+"""
+
+
+def test_a_ctranslate2_export_translates_without_torch(ctranslate2_folder):
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, ctranslate2_folder],
+        input="big cat\n",
+        capture_output=True,
+        encoding="utf-8",
+        env=environment | {"CUDA_VISIBLE_DEVICES": ""},
+    )
+    if done.stderr == "its own\n":
+        pytest.skip("this release of CTranslate2 imports torch itself")
+    assert done.stdout.splitlines() == ["rot Haus", "groß Katze", "[]"], done.stderr
 
 
 def test_an_export_overwrites_no_input(stock_checkpoint):

@@ -4,7 +4,7 @@ import shutil
 import pyonmttok
 import pytest
 import sentencepiece
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
 
@@ -38,6 +38,14 @@ def setups(corpus):
         "onmt-words": onmt,
         "onmt-bpe": {**onmt, "src_subword_type": "bpe", **codes},
         "onmt-sentencepiece": {"transforms": ["onmt_tokenize"], "src_subword_type": "sentencepiece"},
+        "onmt-bytes": {**onmt, "src_onmttok_kwargs": "{'mode': 'space'}", "gpt2_pretok": True},
+        "bpe-restricted": {
+            **{"transforms": ["bpe"], **codes, "tgt_subword_model": str(corpus / "codes")},
+            **{
+                "src_subword_vocab": str(toy.write_lines(corpus / "words", ["the 9"])),
+                "src_vocab_threshold": 5,
+            },
+        },
         "affixes-first": {"corpus": AFFIXES, "transforms": ["prefix", "suffix", "sentencepiece"]},
         "affixes-last": {"corpus": AFFIXES, "transforms": ["sentencepiece", "prefix", "suffix"]},
         "source-prefix": {"corpus": {"src_prefix": "red"}, "transforms": ["sentencepiece", "prefix"]},
@@ -49,29 +57,48 @@ def setups(corpus):
     scope="module",
     params=[
         *("none", "sentencepiece", "restricted", "bpe", "onmt-words", "onmt-bpe", "onmt-sentencepiece"),
-        *("affixes-first", "affixes-last", "source-prefix", "normalize"),
+        *("affixes-first", "affixes-last", "source-prefix", "normalize", "onmt-bytes", "bpe-restricted"),
     ],
 )
 def setup(request, corpus, setups):
-    if request.param == "bpe":
+    if request.param.startswith("bpe"):
         pytest.importorskip("subword_nmt")
     opt = toy.training_options(corpus, **setups[request.param])
     return opt, Tokenizer.from_options(opt)
 
 
-def as_in_training(opt, source, target):
-    names = opt.data["train"]["transforms"]
-    transforms = make_transforms(opt, get_transforms_cls(names), None)
-    example = {"src": source.split(" "), "tgt": target.split(" ")}
-    example = TransformPipe.build_from(list(transforms.values())).apply(example, corpus_name="train")
-    return example["src"], example["tgt"]
+@pytest.fixture(scope="module")
+def as_in_training(setup):
+    opt, _ = setup
+    transforms = make_transforms(opt, get_transforms_cls(opt.data["train"]["transforms"]), None)
+    pipe = TransformPipe.build_from(list(transforms.values()))
+
+    def tokenise(source, target):
+        example = pipe.apply({"src": source.split(" "), "tgt": target.split(" ")}, corpus_name="train")
+        return example["src"], example["tgt"]
+
+    return tokenise
 
 
-def test_tokens_are_those_that_training_saw(setup):
-    opt, tokenizer = setup
-    source = f"{SOURCE}  „big“\tred\u00a0house"
-    assert (tokenizer.encode_source(source), tokenizer.encode_target(TARGET)) == as_in_training(
-        opt, source, TARGET
+ODD = [
+    *" \t\u00a0\u00ad\u2028„“«»(),.%…ß中😀￭▁",
+    "</s>",
+    "｟newline｠",
+    "｟_mask_before_｠",
+    "@@",
+    "1\u00a02",
+    "''",
+    "dog",
+]
+odd_lines = st.lists(st.sampled_from(ODD), max_size=10).map(lambda pieces: f"the {''.join(pieces)}.")
+
+
+@given(source=odd_lines, target=odd_lines)
+@example(source=f"{SOURCE}  „big“\tred\u00a0house", target=f"{TARGET}｟newline｠｟newline｠</s>x")
+def test_tokens_are_those_that_training_saw(setup, as_in_training, source, target):
+    _, tokenizer = setup
+    assert (tokenizer.encode_source(source), tokenizer.encode_target(target)) == as_in_training(
+        source, target
     )
 
 

@@ -95,6 +95,10 @@ def test_samples_follow_the_seed(any_model):
     assert translate(any_model, LINES, sample=True, temperature=2.0, seed=4) != first
 
 
+def test_each_batch_draws_anew(any_model):
+    assert len(set(translate(any_model, [LINES[0]] * 8, sample=True, temperature=2.0, batch_size=1))) > 4
+
+
 @pytest.mark.parametrize(("prefix", "seen_as"), [("▁rot", "▁rot"), ("<de>", "<unk>")])
 def test_a_target_prefix_is_forced_and_left_out_of_the_text(corpus, tmp_path, prefix, seen_as):
     checkpoint = toy.untrained_checkpoint(
