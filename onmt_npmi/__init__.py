@@ -1,7 +1,58 @@
-"""Source-aware token weighting (NPMI) for OpenNMT-py."""
+"""Source-aware token weighting (NPMI) for OpenNMT-py. `__all__` is the interface; see docs/api.md.
+
+Every Python process of the environment imports this file, so a name is loaded when it is first used.
+"""
 
 import sys
 
 from onmt_npmi.moved import OldPaths
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from onmt_npmi.api import average, evaluate, export, score, train, translate
+    from onmt_npmi.checkpoints.run import Run
+    from onmt_npmi.cleaning.results import PairScore
+    from onmt_npmi.errors import UserError
+    from onmt_npmi.evaluation.results import Evaluation
+    from onmt_npmi.models.model import Model, load_model
+    from onmt_npmi.objectives import Objective, Option, ScoredBatch, Settings, Weighting
+    from onmt_npmi.translation.decoding import Decoding
+    from onmt_npmi.translation.translator import Translator
+
+    __version__: str
+
+__all__ = [  # noqa: RUF022
+    "train", "load_model", "translate", "score", "evaluate", "average", "export",
+    "Run", "Model", "Translator", "Decoding", "PairScore", "Evaluation", "UserError",
+    "Objective", "Option", "ScoredBatch", "Settings", "Weighting",
+]  # fmt: skip
+
+_HOMES = {
+    "api": ("train", "translate", "score", "evaluate", "average", "export"),
+    "checkpoints.run": ("Run",),
+    "cleaning.results": ("PairScore",),
+    "errors": ("UserError",),
+    "evaluation.results": ("Evaluation",),
+    "models.model": ("Model", "load_model"),
+    "objectives": ("Objective", "Option", "ScoredBatch", "Settings", "Weighting"),
+    "translation.decoding": ("Decoding",),
+    "translation.translator": ("Translator",),
+}
+
+if not TYPE_CHECKING:  # or a checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "__version__":
+            return import_module("importlib.metadata").version("onmt-npmi")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return ["__version__", *__all__]
+
 
 sys.meta_path.insert(0, OldPaths())

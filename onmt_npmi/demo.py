@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from onmt_npmi.api import evaluate, train, translate
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.cleaning.corpus import Corpus, ScoredCorpus
 from onmt_npmi.cleaning.report import write_report
@@ -13,13 +14,9 @@ from onmt_npmi.cleaning.table import Row
 from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.datasets.prepare import prepare_corpus
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.evaluate import evaluate
-from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.files import atomic_write
+from onmt_npmi.models.model import load_model
 from onmt_npmi.text.lines import read_lines
-from onmt_npmi.text.testsets import read_test_set
-from onmt_npmi.training.launch import train
-from onmt_npmi.translation.translator import Translator
 
 MARKER = ".onmt-npmi-demo"
 
@@ -72,7 +69,7 @@ def run_demo(out: Path, say: Say = print, *, pairs: int = 4_000, steps: int = 40
     say(f"\n2. Training with NPMI weights, for {steps} steps: onmt_train -config {prepared.config}")
     model = Run(out / "run" / "model").checkpoint_path(steps)
     model.unlink(missing_ok=True)  # the last demo's, which training would set aside
-    train(["-config", str(prepared.config)])
+    train(prepared.config)
 
     say("\n3. Translating unseen sentences.")
     bleu = _translate(model, out, say)
@@ -118,14 +115,14 @@ def _schedules(steps: int) -> dict[str, float]:
 
 def _translate(model: Path, out: Path, say: Say) -> float:
     sources = list(read_lines(out / "test.de"))
-    translations = list(Translator.load(model, device="cpu").translate(sources))
+    translations = translate(load_model(model, "cpu"), sources)
     with atomic_write(out / "test.hyp.en") as file:
         file.writelines(f"{line}\n" for line in translations)
     for source, translation in zip(sources[:2], translations, strict=False):
         say(f"   {source}\n     -> {translation}")
-    test_set = read_test_set(src=out / "test.de", refs=[out / "test.en"])
-    result = evaluate(test_set, {"demo": translations}, EvaluationSettings(metrics=["bleu"], resamples=1))
-    bleu = result.scores["demo"]["bleu"].value
+    bleu = (
+        evaluate(translations, out / "test.en", metrics=["bleu"], resamples=1).scores["system"]["bleu"].value
+    )
     say(f"   BLEU: {bleu:.1f} on {len(sources)} synthetic sentences")
     return bleu
 
