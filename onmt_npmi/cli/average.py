@@ -61,7 +61,7 @@ def command(
         from onmt_npmi.backtranslation.recipe import DEFAULT_WINDOW
         from onmt_npmi.backtranslation.search import own_validation_set, search_run
         from onmt_npmi.evaluation.settings import EvaluationSettings
-        from onmt_npmi.experiments.systems import HeldOut
+        from onmt_npmi.systems.steps import HeldOut
 
         valid = HeldOut(src=src, ref=ref, docs=docs, encoding=encoding) if ref else own_validation_set(found)
         judge = Judge(

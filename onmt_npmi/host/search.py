@@ -3,7 +3,7 @@
 import argparse
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -42,7 +42,7 @@ class Search:
         self._model, self._vocabs = model, vocabs
         self._length_penalty, self._temperature, self._samples = length_penalty, temperature, top_k > 0
         self._target_tokens: list[str] = vocabs["tgt"].ids_to_tokens
-        self._host = HostTranslator(
+        self._host = _Translator(
             model,
             vocabs,
             n_best=n_best,
@@ -68,7 +68,8 @@ class Search:
         if prefix:
             forced = self._vocabs["tgt"]([DefaultTokens.BOS, *prefix, DefaultTokens.EOS])
             batch["tgt"] = torch.tensor([forced] * len(sources), device=device).unsqueeze(-1)  # [B, P + 2, 1]
-        with borrowed(self._model), _OwnGenerator(seed, device) if self._samples else nullcontext():
+        with borrowed(self._model):
+            self._host.draws = _OwnGenerator(seed, device) if self._samples else None
             self._host.tgt_file_prefix, self._host.max_length = bool(prefix), limit
             found = self._host.translate_batch(batch, attn_debug=False)
         return [
@@ -102,6 +103,24 @@ def borrowed(model: Any) -> Iterator[None]:
             for module, cache in caches.items():
                 module.layer_cache = cache
             model.decoder.state = state
+
+
+class _Translator(HostTranslator):
+    draws: "_OwnGenerator | None" = None
+
+    def _translate_batch_with_strategy(self, batch: Any, strategy: Any) -> Any:
+        if draws := self.draws:  # around the draw alone, since it slows every operation
+            advance = strategy.advance
+
+            def advance_with_own_draws(*arguments: Any) -> None:
+                with draws:
+                    advance(*arguments)
+
+            strategy.advance = advance_with_own_draws
+        try:
+            return super()._translate_batch_with_strategy(batch, strategy)
+        finally:
+            vars(strategy).pop("advance", None)  # a cycle would keep the search's tensors alive
 
 
 class _OwnGenerator(TorchFunctionMode):
