@@ -17,6 +17,7 @@ from onmt_npmi.checkpoints.export import VOCABULARY_MAP
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.models.model import Model, load_model
+from onmt_npmi.translation.cublas import load_cublas
 from onmt_npmi.translation.decoding import Candidate, Decoding
 
 if TYPE_CHECKING:
@@ -86,6 +87,8 @@ class CTranslate2Engine:
 
 def _start_workers(model: Model) -> ctranslate2.Translator:
     kind, _, index = model.device.partition(":")
+    if kind == "cuda":
+        load_cublas()
     try:
         return ctranslate2.Translator(
             str(model.path), device=kind, device_index=int(index or 0), intra_threads=_count_threads()
