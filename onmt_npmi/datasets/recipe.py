@@ -1,14 +1,11 @@
 """A training config for a prepared folder, made from a shipped recipe with its comments kept."""
 
 import math
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from onmt_npmi.text.config import read_yaml
+from onmt_npmi.text.config import edit_yaml, read_yaml
 
 RECIPES = Path(__file__).parent / "recipes"
 
@@ -46,6 +43,21 @@ def regularise(recipe: Mapping[str, Any], steps: int, pairs: int) -> dict[str, A
     return {"dropout": [0.1]} if passes > 5 and not any(recipe["dropout"]) else {}
 
 
+def gpu_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """This machine's first GPU in its fastest precision, unless `settings` keep the run on the CPU.
+
+    CUDA graphs stay off: they have never run, and unlike the kernels they do not check themselves.
+    """
+    import torch
+
+    if settings.get("gpu_ranks") == [] or not torch.cuda.is_available():
+        return {}
+    # Volta brought tensor cores, and Ampere bfloat16. `is_bf16_supported` also counts slow emulation.
+    generation, _ = torch.cuda.get_device_capability(0)
+    precision = "bf16" if generation >= 8 else "fp16" if generation == 7 else "fp32"
+    return {"world_size": 1, "gpu_ranks": [0], "model_dtype": precision}
+
+
 def render_config(name: str, folder: Path, languages: tuple[str, str], settings: Mapping[str, Any]) -> str:
     """The recipe with absolute paths into `folder`, and with `settings` in place of its own values."""
     _introduction, text = (RECIPES / f"{name}.yaml").read_text(encoding="utf-8").split("\n\n", 1)
@@ -64,15 +76,5 @@ def render_config(name: str, folder: Path, languages: tuple[str, str], settings:
     }
     if "tensorboard_log_dir" in read_recipe(name):
         paths["tensorboard_log_dir"] = str(folder / "run" / "tensorboard")
-    for key, value in {**paths, **settings}.items():
-        text = _with_value(text, key, value)
+    text = edit_yaml(text, {**paths, **settings})
     return f"# Written by `onmt-npmi prepare` from the {name} recipe.\n\n{text}"
-
-
-def _with_value(text: str, key: str, value: Any) -> str:
-    flow_style = None if isinstance(value, list) else False
-    entry = yaml.safe_dump(
-        {key: value}, allow_unicode=True, default_flow_style=flow_style, sort_keys=False, width=math.inf
-    )
-    text, found = re.subn(rf"^{re.escape(key)}:.*\n(?: .*\n)*", lambda _: entry, text, flags=re.MULTILINE)
-    return text if found else text + entry

@@ -6,6 +6,7 @@ import torch
 from onmt_npmi.datasets.public import CORPORA
 from onmt_npmi.datasets.recipe import (
     RECIPES,
+    gpu_settings,
     read_recipe,
     recipe_for_size,
     regularise,
@@ -83,9 +84,24 @@ def test_a_written_config_differs_only_in_paths_and_settings(name, tmp_path):
     assert f"/{name}/" not in str(written)
 
 
+def pretend_to_have(capability, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: capability is not None)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision"),
+    [((6, 1), "fp32"), ((7, 0), "fp16"), ((7, 5), "fp16"), ((8, 6), "bf16"), ((12, 0), "bf16")],
+)
+def test_a_gpu_gets_its_fastest_precision(monkeypatch, capability, precision):
+    pretend_to_have(capability, monkeypatch)
+    assert gpu_settings({}) == {"world_size": 1, "gpu_ranks": [0], "model_dtype": precision}
+    assert gpu_settings({"gpu_ranks": []}) == {}
+
+
 @pytest.mark.parametrize("present", [True, False])
 def test_gpu_keys_need_a_gpu(mirror, prepare, tmp_path, monkeypatch, present):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: present)
+    pretend_to_have((9, 0) if present else None, monkeypatch)
     prepare("multi30k", "--out", tmp_path)
     assert read_yaml(tmp_path / "train.yaml").get("gpu_ranks") == ([0] if present else None)
 

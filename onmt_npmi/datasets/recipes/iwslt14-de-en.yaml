@@ -1,6 +1,6 @@
 # The paper's IWSLT14 German to English recipe.
 #   onmt-npmi prepare iwslt14-de-en --out data/iwslt14-de-en
-#   onmt_train -config configs/iwslt14-de-en.yaml -gpu_ranks 0
+#   onmt_train -config configs/iwslt14-de-en.yaml -gpu_ranks 0 -model_dtype bf16    # fp16 on a V100 or a T4
 # Average the best 5 checkpoints, and decode with beam 5 and length penalty 1.0.
 # The paper does not state its number of steps. docs/data.md lists what else differs from it.
 

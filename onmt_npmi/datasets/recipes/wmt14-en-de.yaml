@@ -1,6 +1,6 @@
 # The paper's WMT14 English to German recipe.
 #   onmt-npmi prepare wmt14-en-de --out data/wmt14-en-de
-#   onmt_train -config configs/wmt14-en-de.yaml -gpu_ranks 0
+#   onmt_train -config configs/wmt14-en-de.yaml -gpu_ranks 0 -model_dtype bf16    # fp16 on a V100 or a T4
 # Average the last 5 checkpoints, and decode with beam 4 and length penalty 0.6.
 # The paper does not state its number of steps. docs/data.md lists what else differs from it.
 

@@ -1,6 +1,6 @@
 # The paper's WMT16 English to Romanian recipe.
 #   onmt-npmi prepare wmt16-en-ro --out data/wmt16-en-ro
-#   onmt_train -config configs/wmt16-en-ro.yaml -gpu_ranks 0
+#   onmt_train -config configs/wmt16-en-ro.yaml -gpu_ranks 0 -model_dtype bf16    # fp16 on a V100 or a T4
 # Average the best 5 checkpoints, and decode with beam 5 and length penalty 1.0.
 # The paper does not state its number of steps. docs/data.md lists what else differs from it.
 
