@@ -27,8 +27,8 @@ from onmt.bin import translate as onmt_translate
 from onmt_npmi.backtranslation.configs import learnt_text
 from onmt_npmi.backtranslation.synthesis import MODEL, TRANSLATIONS, export, generate
 from onmt_npmi.checkpoints.export import export_pytorch
-from onmt_npmi.experiments.systems import write_lines
-from onmt_npmi.experiments.training import Config, read_config
+from onmt_npmi.systems.steps import write_lines
+from onmt_npmi.systems.training import Config, read_config
 from onmt_npmi.text.lines import read_lines
 from onmt_npmi.translation.decoding import Decoding
 
