@@ -68,23 +68,24 @@ def _render(scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str
     )
 
 
-def _filter_command(scored: ScoredCorpus, out: Path) -> str:
-    """Whole, and with absolute paths, so that it runs from any folder. The cut comes last."""
+def _filter_command(scored: ScoredCorpus, out: Path) -> list[str]:
+    """In parts that a line should not break. Paths are absolute, so it runs from any folder. The cut is last."""
     paths = {
         "--scores": scored.table,
         "--src": scored.corpus.source,
         "--tgt": scored.corpus.target,
         "--out": out,
     }
-    words = [word for option, path in paths.items() for word in (option, str(path.absolute()))]
+    options = {option: str(path.absolute()) for option, path in paths.items()}
     for option, value, default in (
         ("--encoding", scored.corpus.encoding, "utf-8"),
         ("--scores-encoding", scored.table_encoding, "utf-8"),
         ("--by", scored.column, "quality"),
     ):
-        words += [option, value] * (value != default)
-    cut = ["--min", "0.5"] if scored.column == "quality" else ["--keep", "0.9"]
-    return shlex.join(["onmt-npmi", "filter", *words, *cut])
+        if value != default:
+            options[option] = value
+    options |= {"--min": "0.5"} if scored.column == "quality" else {"--keep": "0.9"}
+    return ["onmt-npmi filter", *map(shlex.join, options.items())]
 
 
 def _differs(column: str, example: Example, score: PairScore) -> bool:
