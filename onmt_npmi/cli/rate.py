@@ -38,6 +38,7 @@ def create(
     ] = None,
     seed: Annotated[int, typer.Option(help="Settles the sample, the assignment and every order.")] = 1,
     encoding: Encoding = "utf-8",
+    port: Annotated[int | None, typer.Option(help="For the site. Default: a free one.")] = None,
 ) -> None:
     """Write a Pearmut campaign, and print the commands that start its site."""
     from onmt_npmi.human_eval.campaign import create_study
@@ -62,7 +63,17 @@ def create(
         checks=checks,
         seed=seed,
     )
-    _print_study(create_study(material, settings, out), out)
+    _print_study(create_study(material, settings, out, port), out)
+
+
+@app.command()
+def upgrade(study: Annotated[Path, typer.Argument(help="A study's folder.")]) -> None:
+    """Give an earlier study today's rating page. Its instructions, links and ratings stay."""
+    from onmt_npmi.human_eval.campaign import upgrade_study
+
+    for path in upgrade_study(study):
+        print(f"Wrote {path}")
+    print("If the site is running, restart it.")
 
 
 @app.command()
@@ -99,14 +110,15 @@ def _print_study(key: dict[str, Any], folder: Path) -> None:
     def quoted(name: str = "") -> str:
         return shlex.quote(str(folder / name))
 
+    port = key["port"]
     print(f"""
 The campaign is {folder / CAMPAIGN_FILE}, and its key {folder / KEY_FILE}.
 Only the key names the systems: keep it safe, and away from the raters.
 
 Start the site with Pearmut (Python 3.12 or newer: pip install pearmut=={PEARMUT_VERSION}):
   export PEARMUT_ROOT={shlex.quote(str(folder.resolve()))}
-  pearmut add "$PEARMUT_ROOT/{CAMPAIGN_FILE}"    # once; prints each rater's link
-  uvicorn pearmut.app:app --host 127.0.0.1 --port 8001    # or `pearmut run`, open to the whole network
+  pearmut add "$PEARMUT_ROOT/{CAMPAIGN_FILE}" --url http://127.0.0.1:{port}    # once; prints each rater's link
+  uvicorn pearmut.app:app --host 127.0.0.1 --port {port}    # or `pearmut run --port {port}`, open to the network
 
 Then, at any time:
   onmt-npmi rate report {quoted()} --out {quoted("report.html")}""")
@@ -114,7 +126,9 @@ Then, at any time:
 
 def _print_results(results: dict[str, Any]) -> None:
     for criterion, analysis in results["criteria"].items():
-        print(f"{criterion}: mean, standardised mean")
+        scale = analysis["scale"]
+        ends = f"{'scale' if scale['known'] else 'scores from'} {scale['lowest']:g} to {scale['highest']:g}"
+        print(f"{criterion}: mean, standardised mean ({ends})")
         for row in analysis["means"]:
             print(f"  {row['mean']:7.2f}  {row['standardised']:+.3f}  {row['system']}")
     if results["errors"]:
@@ -126,5 +140,10 @@ def _print_results(results: dict[str, Any]) -> None:
         for test in results["turing"]["tests"]:
             verdict = ", told apart" if test["told_apart"] else ""
             print(f"  {test['accuracy']:7.1%}  {test['rater']} on {test['system']}{verdict}")
+        for name, together in results["turing"]["machines"].items():
+            interval = "95% interval {:.0%} to {:.0%}".format(*together["interval"])
+            print(f"  {together['accuracy']:7.1%}  all raters on {name} ({interval}): {together['verdict']}")
+    if results["comments"]:
+        print(f"Comments, which are on the page: {len(results['comments'])}")
     for note in results["notes"]:
         print(f"Note: {note}")

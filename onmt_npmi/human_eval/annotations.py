@@ -10,7 +10,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.human_eval import attention
 from onmt_npmi.human_eval.campaign import GROUPS, column_name, item_id
 from onmt_npmi.human_eval.modes import ERROR_TYPES, Mode, mode_named
-from onmt_npmi.human_eval.ratings import ERROR_PREFIX, Rater, Rating, Responses
+from onmt_npmi.human_eval.ratings import ERROR_PREFIX, Comment, Rater, Rating, Responses
 from onmt_npmi.text.lines import read_lines
 
 _RESET = "__RESET__"  # the dashboard's reset button logs it, and it voids the rater's earlier entries
@@ -25,32 +25,70 @@ def annotations_of(folder: Path, key: dict[str, Any]) -> Path:
 
 
 def read_annotations(path: Path, key: dict[str, Any]) -> Responses:
-    """Read Pearmut's log (.jsonl) or its dashboard's download (.json). A page's last submission counts."""
+    """Read Pearmut's log (.jsonl) or its dashboard's download (.json). A page's newest marks count."""
     responses = Responses(human_systems=set(key["human_systems"]))
     for name, pages in key["raters"].items():
         responses.raters[name] = Rater(pages_done=0, pages_assigned=len(pages))
     entries = _log(path, responses.notes) if path.suffix == ".jsonl" else _download(path, key["campaign_id"])
 
     latest: dict[str, dict[int | str, Entry]] = defaultdict(dict)
-    resubmitted = 0
+    comments: dict[tuple[str, int | str], Comment] = {}  # the last on each page, whatever became of its marks
+    resubmitted = outdated = 0
     where = str(path)
     try:
+        mode = mode_named(key["settings"]["mode"])
+        responses.scales = dict.fromkeys(mode.sliders, (0, mode.top_score))
         for where, entry in entries:
+            name = entry["user_id"]
             if entry["annotation"] == _RESET:
-                latest.pop(entry["user_id"], None)
+                responses.raters[name].pages_set_aside += len(latest.pop(name, {}).keys() - {_WELCOME_PAGE})
+                continue
+            page = entry["item_i"]
+            if entry.get("comment"):
+                comments[name, page] = _comment(key, entry)
+            if page in latest[name] and _is_from_older_tab(entry, latest[name][page][1]):
+                outdated += 1
             else:
-                resubmitted += entry["item_i"] in latest[entry["user_id"]]
-                latest[entry["user_id"]][entry["item_i"]] = where, entry
+                resubmitted += page in latest[name]
+                latest[name][page] = where, entry
         for submissions in latest.values():
             for where, entry in submissions.values():  # noqa: B007 - the message below uses `where`
                 _add_submission(responses, key, entry)
+        for (name, _), comment in sorted(comments.items(), key=lambda item: item[1].page):
+            responses.raters[name].comments.append(comment)
     except (LookupError, TypeError, ValueError, AttributeError):
         raise UserError(
             f"{where}: not an annotation of the campaign {key['campaign_id']}; is this the right key?"
         ) from None
     if resubmitted:
         responses.notes.append(f"Pages submitted again: {resubmitted}. The last submission counts.")
+    if outdated:
+        responses.notes.append(
+            f"Submissions from an older tab, which are set aside: {outdated}. The newer marks count."
+        )
     return responses
+
+
+def _is_from_older_tab(entry: dict[str, Any], counted: dict[str, Any]) -> bool:
+    """Was its page opened before `counted` was sent? Pearmut's actions run from the loading to the sending."""
+    own, other = entry.get("actions"), counted.get("actions")
+    # A browser that got no answer sends the very same submission again.
+    return bool(own and other and own != other and own[0]["time"] < other[-1]["time"])
+
+
+def _comment(key: dict[str, Any], entry: dict[str, Any]) -> Comment:
+    text, number = str(entry["comment"]), entry["item_i"]
+    if number == _WELCOME_PAGE:
+        return Comment(text=text, page=1)
+    page = key["raters"][entry["user_id"]][number]
+    return Comment(
+        text=text,
+        page=number + 2,
+        document=page["rows"][0]["document"],
+        lines=[row["line"] for row in page["rows"]],
+        systems=page["systems"],
+        on_check=bool(page["check"]),
+    )
 
 
 def _log(path: Path, notes: list[str]) -> Iterator[Entry]:

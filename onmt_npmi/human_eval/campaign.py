@@ -17,6 +17,7 @@ from onmt_npmi.files import sole_writer_in, write_json
 from onmt_npmi.human_eval.design import Page, Settings, design_study
 from onmt_npmi.human_eval.material import Material
 from onmt_npmi.human_eval.modes import ERROR_TYPES, Mode, mode_named
+from onmt_npmi.human_eval.site import PEARMUT_PORT, choose_port, with_rating_page
 
 PEARMUT_VERSION = "1.1.6"
 CAMPAIGN_FILE = "campaign.json"
@@ -27,26 +28,17 @@ KEY_VERSION = 1
 GROUPS = {"Yes": "professional", "No": "non-professional"}
 _WELCOME = [
     {
-        "text": "<style>#instructions_global:empty { display: none }</style>"
-        "Thank you for rating translations. You can stop after any page, and come back.",
+        "text": "Thank you for rating translations. You can stop at any time, and come back by the same link.",
         "form": None,
     },
     {"text": "Are you a professional translator?", "form": "choices", "choices": list(GROUPS)},
 ]
-# Narrower columns, so that four translations fit on a laptop; no empty menu for error subtypes.
-_STYLE = """<style>
-:root { --box-width: 220px }
-#instructions_global p, #instructions_global ul { margin: 0.4em 0 }
-.output_scrollable { padding-bottom: 8px }
-.slider_container { max-width: 420px }
-.slider_name { width: auto; min-width: 60px; font-size: 10pt }
-.slider_label { width: 55px; text-align: left; padding-left: 4px }
-.span_toolbox_mqm select:disabled { display: none }
-</style>"""
 
 
-def create_study(material: Material, settings: Settings, folder: Path) -> dict[str, Any]:
-    """Write the campaign and its key into `folder`, and return the key."""
+def create_study(
+    material: Material, settings: Settings, folder: Path, port: int | None = None
+) -> dict[str, Any]:
+    """Write the campaign and its key into `folder`, and return the key. The default `port` is a free one."""
     mode = mode_named(settings.mode)
     tasks = {f"rater-{n}": pages for n, pages in enumerate(design_study(material, settings), start=1)}
     raters = {rater: [_key_page(page) for page in pages] for rater, pages in tasks.items()}
@@ -60,7 +52,7 @@ def create_study(material: Material, settings: Settings, folder: Path) -> dict[s
             for row, item in enumerate(items):
                 item["item_id"] = item_id(campaign_id, rater, page_number, row)
 
-    key = {
+    key: dict[str, Any] = {
         "format": KEY_FORMAT,
         "version": KEY_VERSION,
         "campaign_id": campaign_id,
@@ -71,14 +63,36 @@ def create_study(material: Material, settings: Settings, folder: Path) -> dict[s
     }
     campaign = {"campaign_id": campaign_id, "info": _info(mode, list(tasks)), "data_welcome": [_WELCOME]}
     with sole_writer_in(folder):
-        if (folder / KEY_FILE).exists() and read_key(folder / KEY_FILE)["campaign_id"] != campaign_id:
+        earlier = read_key(folder / KEY_FILE) if (folder / KEY_FILE).exists() else None
+        if earlier and earlier["campaign_id"] != campaign_id:
             raise UserError(f"{folder} holds another study, whose ratings need its key; choose a new --out")
-        if (folder / CAMPAIGN_FILE).exists() and not (folder / KEY_FILE).exists():
+        if (folder / CAMPAIGN_FILE).exists() and not earlier:
             raise UserError(f"{folder / CAMPAIGN_FILE} is in the way; choose a new --out")
+        # The raters' links hold the port, so a study keeps it, also while its own site takes it up.
+        if earlier and port in (None, earlier["port"]):
+            key["port"] = earlier["port"]
+        else:
+            key["port"] = choose_port(campaign_id, port)
         write_json(folder / KEY_FILE, key)
         if not (folder / CAMPAIGN_FILE).exists():  # else it is this study's, and may have edited instructions
-            write_json(folder / CAMPAIGN_FILE, campaign | {"data": data})
+            write_json(folder / CAMPAIGN_FILE, _dressed(campaign) | {"data": data})
     return key
+
+
+def upgrade_study(folder: Path) -> list[Path]:
+    """Give a study today's rating page, and keep its instructions, links and ratings. Returns what it wrote."""
+    key = read_key(folder / KEY_FILE)
+    served = folder / "data" / "campaigns" / f"{key['campaign_id']}.json"  # the copy that `pearmut add` makes
+    with sole_writer_in(folder):
+        upgraded = {}
+        for path in [folder / CAMPAIGN_FILE, *[served] * served.exists()]:
+            try:
+                upgraded[path] = _dressed(json.loads(path.read_bytes()))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise UserError(f"{path}: not a campaign that `onmt-npmi rate create` wrote") from None
+        for path, campaign in upgraded.items():
+            write_json(path, campaign)
+    return list(upgraded)
 
 
 def read_key(path: Path) -> dict[str, Any]:
@@ -98,7 +112,7 @@ def read_key(path: Path) -> dict[str, Any]:
         name for name in ("campaign_id", "settings", "human_systems", "raters") if name not in key
     ]:
         raise UserError(f"{path}: the key is damaged: it lacks {', '.join(missing)}")
-    return key
+    return {"port": PEARMUT_PORT} | key  # the first release named none
 
 
 def item_id(campaign_id: str, rater: str, page: int, row: int) -> str:
@@ -142,13 +156,22 @@ def _key_page(page: Page) -> dict[str, Any]:
     }
 
 
+def _dressed(campaign: dict[str, Any]) -> dict[str, Any]:
+    """A link may open at the welcome, a page or the goodbye, so each of their texts brings the rating page."""
+    (greeting, *questions), *forms = campaign["data_welcome"]
+    greeting = greeting | {"text": with_rating_page(greeting["text"])}
+    info = campaign["info"]
+    texts = {name: with_rating_page(info.get(name, "")) for name in ("instructions", "instructions_goodbye")}
+    return campaign | {"info": info | texts, "data_welcome": [[greeting, *questions], *forms]}
+
+
 def _info(mode: Mode, raters: list[str]) -> dict[str, Any]:
     info = {
         "assignment": "task-based",
         "users": raters,
         "shuffle": False,  # the design has done it, in balance
         "protocol": "DA",
-        "instructions": _STYLE + mode.instructions,
+        "instructions": mode.instructions,
         "instructions_goodbye": "<h2>All done. Thank you!</h2>",
         "sliders": [
             {"name": label, "min": 0, "max": mode.top_score, "step": 1} for label in mode.sliders.values()

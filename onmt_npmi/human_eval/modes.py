@@ -28,8 +28,8 @@ class Mode:
     side_by_side: bool = True
 
 
-_DOCUMENT_LAYOUT = """<p>This page is one document. The source is on the left. Each further column is one
-translation of it, in an order that changes from page to page. Read the document first.</p>"""
+_DOCUMENT_LAYOUT = """<p>This page is one document. Each source sentence, shaded, is followed by its
+translations, in an order that changes from page to page. Read the document first.</p>"""
 
 CONTEXT_AWARE = Mode(
     name="context-aware",
@@ -47,7 +47,7 @@ CONTEXT_UNAWARE = Mode(
     whole_documents=False,
     sliders={"quality": "Quality"},
     top_score=100,
-    instructions="""<p>The source sentence is on the left, and its translations follow in an order that
+    instructions="""<p>The source sentence is shaded, and its translations follow in an order that
 changes from page to page.</p>
 <p>How accurately does each convey the meaning of the source? Rate from 0 (not at all) to 100 (perfectly).
 </p>""",
@@ -66,7 +66,7 @@ TURING_TEST = Mode(
     whole_documents=False,
     side_by_side=False,
     sliders={TURING: "0 = machine, 1 = human"},
-    instructions="""<p>The source sentence is on the left. <b>Did a machine or a human translate it?</b></p>
+    instructions="""<p>The source sentence is shaded. <b>Did a machine or a human translate it?</b></p>
 <p>Click the left end of the slider for a machine, or the right end for a human. If unsure, guess.</p>""",
 )
 

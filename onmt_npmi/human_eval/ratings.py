@@ -27,12 +27,24 @@ class Rating:
         return self.document, self.segment
 
 
+@dataclass(frozen=True, kw_only=True)
+class Comment:
+    text: str
+    page: int  # as the site numbers it: the welcome is 1
+    document: str | None = None
+    lines: list[int] = field(default_factory=list)  # of the test set
+    systems: list[str] = field(default_factory=list)  # in the order that the rater saw
+    on_check: bool = False
+
+
 @dataclass(kw_only=True)
 class Rater:
     group: str | None = None
     checks: list[bool] = field(default_factory=list)  # True for each attention check passed
     pages_done: int | None = None
     pages_assigned: int | None = None
+    pages_set_aside: int = 0  # by a reset on the dashboard
+    comments: list[Comment] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -41,6 +53,7 @@ class Responses:
     raters: dict[str, Rater] = field(default_factory=dict)
     human_systems: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)  # what a reader of the results should know
+    scales: dict[str, tuple[int, int]] = field(default_factory=dict)  # by criterion, where it is known
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

@@ -1,11 +1,12 @@
 """Ratings in; one self-contained page and its JSON out."""
 
 from pathlib import Path
+from string import ascii_letters
 from typing import Any
 
 from onmt_npmi.human_eval import plots
 from onmt_npmi.human_eval.ratings import Responses, grouped
-from onmt_npmi.human_eval.results import SIGNIFICANCE, summarise, without_raters
+from onmt_npmi.human_eval.results import NEAR_GUESSING, SIGNIFICANCE, summarise, without_raters
 from onmt_npmi.human_eval.statistics import sentence_means
 from onmt_npmi.human_eval.stored_ratings import claim_report, read_responses, store_report
 from onmt_npmi.pages import render_page
@@ -35,7 +36,9 @@ def _render(results: dict[str, Any], responses: Responses, title: str) -> str:
             **results,
             title=title,
             significance=SIGNIFICANCE,
+            near_guessing=NEAR_GUESSING,
             plots=plots,
             colours=plots.system_colours(results["systems"]),
+            letters=dict(zip(results["systems"], ascii_letters.swapcase(), strict=False)),
             scores={name: sentence_means(criteria[name]) for name in results["criteria"]},
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
@@ -14,9 +14,10 @@ from onmt_npmi.human_eval.statistics import Row
 RESULTS_FORMAT = "onmt-npmi human evaluation"
 RESULTS_VERSION = 1
 SIGNIFICANCE = 0.05
+NEAR_GUESSING = 0.1  # a Turing test shows that raters only guess if its interval is this close to 0.5
 ANY_ERROR = "any error"
 UNKNOWN = "not stated"
-MAX_SYSTEMS = 50  # every pair is tested
+MAX_SYSTEMS = 50  # every pair is tested, and each system gets a letter
 MAX_SPLITS = 50  # criteria, groups or domains: each has its own tables
 
 
@@ -52,7 +53,15 @@ def summarise(responses: Responses) -> dict[str, Any]:
         "systems": sorted({rating.system for rating in responses.ratings}),
         "human_systems": sorted(responses.human_systems),
         "raters": _raters(responses),
-        "criteria": {name: _analyse(own, splits, is_error=False) for name, own in criteria.items()},
+        "comments": [
+            {"rater": name} | asdict(comment)
+            for name, rater in responses.raters.items()
+            for comment in rater.comments
+        ],
+        "criteria": {
+            name: {"scale": _scale(own, responses.scales.get(name))} | _analyse(own, splits, is_error=False)
+            for name, own in criteria.items()
+        },
         "errors": {name: _analyse(own, splits, is_error=True) for name, own in _error_flags(errors).items()},
         "turing": _turing(turing, responses) if turing else None,
     }
@@ -61,7 +70,7 @@ def summarise(responses: Responses) -> dict[str, Any]:
 def _require_reportable(responses: Responses) -> None:
     ratings = responses.ratings
     if not ratings:
-        raise UserError("there are no ratings to report yet")
+        raise UserError(". ".join(["there are no ratings to report yet", *_resets(responses)]))
     for what, names, limit in (
         ("systems", {rating.system for rating in ratings}, MAX_SYSTEMS),
         ("criteria", {rating.criterion for rating in ratings}, MAX_SPLITS),
@@ -74,8 +83,19 @@ def _require_reportable(responses: Responses) -> None:
         raise UserError("the Turing test needs a column `human`, with yes in the rows of human translations")
 
 
+def _resets(responses: Responses) -> list[str]:
+    raters = responses.raters.items()
+    pages = ", ".join(
+        f"{rater.pages_set_aside:,} by {name}" for name, rater in raters if rater.pages_set_aside
+    )
+    note = (
+        f"Pages set aside by a reset on the dashboard: {pages}. They stay in Pearmut's log, but do not count."
+    )
+    return [note] if pages else []
+
+
 def _warnings(responses: Responses) -> list[str]:
-    warnings = []
+    warnings = _resets(responses)
     done = sum(rater.pages_done or 0 for rater in responses.raters.values())
     assigned = sum(rater.pages_assigned or 0 for rater in responses.raters.values())
     if done < assigned:
@@ -98,11 +118,18 @@ def _raters(responses: Responses) -> list[Row]:
             "translations": translations[name],
             "pages_done": rater.pages_done,
             "pages_assigned": rater.pages_assigned,
+            "pages_set_aside": rater.pages_set_aside,
             "checks": len(rater.checks),
             "checks_passed": sum(rater.checks),
         }
         for name, rater in responses.raters.items()
     ]
+
+
+def _scale(ratings: list[Rating], known: tuple[int, int] | None) -> Row:
+    """A spreadsheet names no scale, so the lowest and the highest score stand in for it."""
+    scores = known or [rating.score for rating in ratings]
+    return {"lowest": min(scores), "highest": max(scores), "known": known is not None}
 
 
 def _analyse(ratings: list[Rating], splits: dict[str, Callable[[Rating], str]], *, is_error: bool) -> Row:
@@ -159,4 +186,23 @@ def _turing(ratings: list[Rating], responses: Responses) -> Row:
         test["group"] = responses.raters[test["rater"]].group
         test["told_apart"] = test["q"] < SIGNIFICANCE and test["accuracy"] > 0.5
     tests.sort(key=lambda test: (test["system"], order[test["rater"]]))
-    return {"tests": tests, "agreement": statistics.agreement(ratings)}
+    answers = {
+        name: [rating.score for rating in own] for name, own in grouped(ratings, lambda r: r.system).items()
+    }
+    on_human = [score for name in answers.keys() & responses.human_systems for score in answers[name]]
+    machines = {}
+    for name in dict.fromkeys(test["system"] for test in tests):
+        together = statistics.turing_test(on_human, answers[name])
+        by_some = any(test["told_apart"] for test in tests if test["system"] == name)
+        machines[name] = together | {"verdict": _turing_verdict(together, by_some=by_some)}
+    return {"tests": tests, "machines": machines, "agreement": statistics.agreement(ratings)}
+
+
+def _turing_verdict(together: Row, *, by_some: bool) -> str:
+    """No significance is no finding, unless the interval is narrow."""
+    if together["p"] < SIGNIFICANCE:
+        return "told apart" if together["accuracy"] > 0.5 else "taken for each other"
+    if by_some:
+        return "told apart by some"
+    low, high = together["interval"]
+    return "close to guessing" if max(0.5 - low, high - 0.5) <= NEAR_GUESSING else "too few answers"

@@ -26,7 +26,7 @@ def read_spreadsheet(path: Path, encoding: str = "utf-8") -> Responses:
     domains: dict[tuple[str, str], str] = {}  # by sentence
     unrated = 0
     for where, row in _rows(path, encoding):
-        for column in ("rater", "system", "group", "domain"):
+        for column in ("rater", "system", "document", "segment", "group", "domain"):
             first = spellings.setdefault((column, row[column].casefold()), row[column])
             if first != row[column]:
                 raise UserError(f"{where}: the {column} '{row[column]}' is spelt '{first}' further up")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import combinations
+from math import hypot
 from statistics import fmean
 from typing import Any
 
@@ -93,23 +94,33 @@ def turing_tests(ratings: Sequence[Rating], human_systems: set[str]) -> list[Row
             if system in human_systems or not on_human:
                 continue
             on_machine = [rating.score for rating in answers]
-            table = [[said.count(1), said.count(0)] for said in (on_human, on_machine)]
-            tests.append(
-                {
-                    "rater": rater,
-                    "system": system,
-                    "human_sentences": len(on_human),
-                    "human_called_human": table[0][0],
-                    "machine_sentences": len(on_machine),
-                    "machine_called_machine": table[1][1],
-                    # Balanced, so that guessing gives 0.5 even where the human's sentences are the majority.
-                    "accuracy": (fmean(on_human) + 1 - fmean(on_machine)) / 2,
-                    "p": float(stats.fisher_exact(table).pvalue),
-                }
-            )
+            tests.append({"rater": rater, "system": system} | turing_test(on_human, on_machine))
     # Corrected machine by machine, or an easily spotted one would lower the bar for the others.
     machines = grouped(tests, lambda test: test["system"])
     return [test for own in machines.values() for test in with_q_values(own)]
+
+
+def turing_test(on_human: list[float], on_machine: list[float]) -> Row:
+    """From the answers to a human's and to a machine's sentences: 1 for "human", 0 for "machine"."""
+    table = [[said.count(1), said.count(0)] for said in (on_human, on_machine)]
+    right = [stats.binomtest(table[0][0], len(on_human)), stats.binomtest(table[1][1], len(on_machine))]
+    rates = np.array([each.statistic for each in right])
+    lows, highs = np.array([each.proportion_ci() for each in right]).T
+    # Balanced, so that guessing gives 0.5 even where the human's sentences are the majority.
+    accuracy = float(rates.mean())
+    return {
+        "human_sentences": len(on_human),
+        "human_called_human": table[0][0],
+        "machine_sentences": len(on_machine),
+        "machine_called_machine": table[1][1],
+        "accuracy": accuracy,
+        # The two rates' exact 95% margins, added as independent errors are.
+        "interval": [accuracy - hypot(*(rates - lows)) / 2, accuracy + hypot(*(highs - rates)) / 2],
+        "p": float(stats.fisher_exact(table).pvalue),
+        "best_p": float(
+            stats.fisher_exact(np.diag([len(on_human), len(on_machine)])).pvalue
+        ),  # if all were right
+    }
 
 
 def _means(ratings: Sequence[Rating], key: Callable[[Rating], Hashable]) -> dict[Hashable, float]:

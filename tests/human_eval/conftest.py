@@ -60,7 +60,7 @@ def study(rate, corpus, tmp_path):
                 (s for s, word in ACCENTS.items() if text == f"A {word} way to put line {line}"), None
             )
 
-        def submit(rater, judge, pages=None):
+        def submit(rater, judge, pages=None, **more):
             """`judge` gets a translation's system, or None for a damaged one, and returns the answer."""
             for page in range(len(tasks[rater])) if pages is None else pages:
                 items = tasks[rater][page]
@@ -68,7 +68,7 @@ def study(rate, corpus, tmp_path):
                     {column: judge(author(item, text)) for column, text in item["tgt"].items()}
                     for item in items
                 ]
-                append(annotation=annotation, item=items, user_id=rater, item_i=page)
+                append(annotation=annotation, item=items, user_id=rater, item_i=page, **more)
 
         def report(*options):
             return json.loads(rate("report", folder, "--out", folder / "report.html", "--json", *options))

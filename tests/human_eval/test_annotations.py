@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from lxml import html
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import OutputBusy, sole_writer, sole_writer_in
@@ -76,6 +77,37 @@ def test_the_last_submission_counts_and_a_reset_voids_the_rest(study):
     results = created.report()
     assert means(results["criteria"]["adequacy"]) == {"human": 9, "strong": 7, "weak": 3}
     assert [rater["pages_done"] for rater in results["raters"][:2]] == [1, 0]
+    assert [rater["pages_set_aside"] for rater in results["raters"][:2]] == [0, 6]
+    assert "reset on the dashboard: 6 by rater-2" in results["notes"][1]
+    created.append(user_id="rater-1", annotation="__RESET__")
+    with pytest.raises(UserError, match=r"no ratings to report yet.* 1 by rater-1, 6 by rater-2"):
+        created.report()
+
+
+@pytest.mark.parametrize(("opened", "sent", "counts"), [(21, 30, 5), (5, 30, 9), (15, 30, 9), (10, 20, 5)])
+def test_a_page_opened_before_the_last_submission_cannot_replace_it(study, opened, sent, counts):
+    created = study()
+    created.submit("rater-1", ATTENTIVE, pages=[0], actions=[{"time": 10}, {"time": 20}])
+    created.submit("rater-1", ASLEEP, pages=[0], actions=[{"time": opened}, {"time": sent}])
+    results = created.report()
+    assert means(results["criteria"]["adequacy"])["human"] == counts
+    assert ("older tab" in results["notes"][0]) == (counts == 9)
+
+
+def test_comments_and_the_scale_are_on_the_page(study):
+    created = study("--mode", "context-unaware")
+    judge = lambda _: {"sliders": {"Quality": 40}}  # noqa: E731
+    created.submit("rater-1", judge, pages=[0], comment="a first draft")
+    created.submit("rater-1", judge, pages=[0], comment="<script>x</script>")
+    created.append(user_id="rater-1", item_i="welcome_0", annotation=[None, "No"], comment="Hello")
+    created.submit("rater-2", judge, pages=[0], comment="left out")
+    welcome, comment = created.report("--exclude", "rater-2")["comments"]
+    shown = created.key["raters"]["rater-1"][0]
+    assert (welcome["text"], welcome["page"], comment["page"]) == ("Hello", 1, 2)
+    assert (comment["systems"], comment["lines"]) == (shown["systems"], [shown["rows"][0]["line"]])
+    page = html.fromstring((created.folder / "report.html").read_bytes())
+    assert page.xpath("//blockquote/text()") == ["Hello", "<script>x</script>"]
+    assert "The scale is 0 (worst) to 100 (best)" in page.text_content()
 
 
 def test_untouched_sliders_are_no_scores(study):

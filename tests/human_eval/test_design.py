@@ -1,5 +1,6 @@
 import json
 import random
+import socket
 from collections import Counter
 
 import pytest
@@ -164,3 +165,29 @@ def test_creating_a_study_again_keeps_edited_instructions(study):
     first.campaign["info"]["instructions"] = "Ohodnoťte překlady."
     (first.folder / "campaign.json").write_text(json.dumps(first.campaign))
     assert study().campaign == first.campaign
+
+
+def test_each_study_gets_a_free_port_and_keeps_it(study):
+    port = study(name="a").key["port"]
+    assert study("--seed", 2, name="b").key["port"] != port
+    with socket.create_server(("127.0.0.1", port)):
+        assert study(name="a").key["port"] == port
+        assert study(name="c").key["port"] != port
+        with pytest.raises(UserError, match=f"port {port} is not free"):
+            study("--port", port, name="d")
+    assert study("--port", port, name="c").key["port"] == port
+
+
+def test_upgrading_brings_back_the_script_and_keeps_edited_instructions(study, rate):
+    made = study()
+    path, text = made.folder / "campaign.json", "Ohodnoťte překlady."
+    script = made.campaign["info"]["instructions"].removeprefix(MODES["context-aware"].instructions)
+    made.campaign["info"]["instructions"] = text
+    path.write_text(json.dumps(made.campaign))
+    made.campaign["info"]["instructions"] = text + script
+    for _ in range(2):
+        rate("upgrade", made.folder)
+        assert json.loads(path.read_bytes()) == made.campaign
+    path.write_text("{")
+    with pytest.raises(UserError, match=r"campaign\.json: not a campaign"):
+        rate("upgrade", made.folder)

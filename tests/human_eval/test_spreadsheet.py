@@ -5,6 +5,7 @@ import pytest
 from lxml import etree, html
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.human_eval.results import summarise
 from onmt_npmi.human_eval.spreadsheet import read_spreadsheet
 
 HEADER = "rater,system,document,segment,criterion,score"
@@ -61,6 +62,8 @@ def test_other_encodings_are_named(sheet):
         (CLEAN.replace("-2", "1e999"), ":3: the score '1e999'"),
         (CLEAN.replace("-2", "7.May"), ":3: the score '7.May'"),
         (CLEAN.replace("r1,base", "R1,base"), ":3: the rater 'R1' is spelt 'r1'"),
+        (CLEAN.replace("base,d", "base,D"), ":3: the document 'D' is spelt 'd'"),
+        (CLEAN.replace(",1,", ",s1,", 1).replace(",1,", ",S1,"), ":3: the segment 'S1' is spelt 's1'"),
         (CLEAN.replace("base", ""), ":3: the system is blank"),
         (CLEAN.replace("-2,pro", "-2,lay"), ":3: 'r1' is in the group 'pro'"),
         (CLEAN.replace("adequacy", "turing"), ":2: a turing score is 0"),
@@ -126,3 +129,22 @@ def test_a_sentence_has_one_domain(sheet):
 def test_joined_files_with_empty_columns(sheet):
     text = "rater,system,document,segment,criterion,score,,\nr,a,d,1,q,9,,\n"
     assert [rating.score for rating in read_spreadsheet(sheet(text * 2)).ratings] == [9, 9]
+
+
+@pytest.mark.parametrize(
+    ("right", "answers", "verdict"),
+    [
+        (3, 3, "too few answers"),
+        (5, 10, "too few answers"),
+        (10, 10, "told apart"),
+        (0, 10, "taken for each other"),
+        (50, 100, "close to guessing"),
+    ],
+)
+def test_the_turing_headline_claims_no_more_than_the_sample_shows(sheet, right, answers, verdict):
+    rows = [
+        f"r,h,h,{n},turing,{int(n < right)},yes\nr,m,m,{n},turing,{int(n >= right)},no"
+        for n in range(answers)
+    ]
+    results = summarise(read_spreadsheet(sheet("\n".join([f"{HEADER},human", *rows]))))
+    assert results["turing"]["machines"]["m"]["verdict"] == verdict

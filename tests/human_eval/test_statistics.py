@@ -1,8 +1,10 @@
+from itertools import product
 from math import comb
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 
 from onmt_npmi.human_eval import statistics
 from onmt_npmi.human_eval.ratings import Rating
@@ -41,6 +43,24 @@ def test_interval_by_hand():
 def test_a_perfect_turing_rater():
     (test,) = statistics.turing_tests(ratings("r", "h", "1111") + ratings("r", "m", "....0000"), {"h"})
     assert (test["accuracy"], test["p"]) == (1, pytest.approx(2 / comb(8, 4)))
+
+
+def test_the_turing_interval_by_hand():
+    margin = 1 - 0.025 ** (1 / 4)  # Clopper and Pearson's, for 4 of 4
+    assert statistics.turing_test([1] * 4, [0] * 4)["interval"] == pytest.approx([1 - margin / 2**0.5, 1])
+
+
+@pytest.mark.parametrize("rates", [(0.5, 0.5), (0.9, 0.3), (0.95, 0.95)])
+def test_the_turing_interval_covers_the_true_accuracy(rates):
+    covered = 0
+    for human, machine in product(range(7), range(5)):  # every outcome of 6 and 4 answers
+        low, high = statistics.turing_test(
+            [1] * human + [0] * (6 - human), [0] * machine + [1] * (4 - machine)
+        )["interval"]
+        assert 0 <= low < high <= 1
+        if low <= sum(rates) / 2 <= high:
+            covered += binom.pmf(human, 6, rates[0]) * binom.pmf(machine, 4, rates[1])
+    assert covered >= 0.94  # the interval is approximate
 
 
 def test_an_obvious_machine_does_not_change_the_verdict_on_another():

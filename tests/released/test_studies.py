@@ -58,3 +58,19 @@ def test_the_same_input_still_makes_the_same_study(studies, monkeypatch, name):
     key, campaign = read_key(Path(name, "key.json")), Path(name, "campaign.json").read_bytes()
     assert create_study(material, Settings(**key["settings"]), Path(name)) == key
     assert Path(name, "campaign.json").read_bytes() == campaign
+
+
+def test_an_older_tab_and_a_reset_in_pearmuts_own_log(studies):
+    results = write_report(studies / "errors", studies / "report.html")
+    assert {row["system"]: row["mean"] > 0 for row in results["errors"]["omission"]["means"]} == {
+        "human": False,
+        "machine": True,
+    }
+    assert "older tab" in results["notes"][0]
+    assert [rater["pages_set_aside"] for rater in results["raters"]] == [0, 1]
+
+
+def test_a_released_study_keeps_its_comment_and_its_port(studies):
+    (comment,) = write_report(studies / "context-aware", studies / "report.html")["comments"]
+    assert comment["text"] == "Zu kurz für ein Urteil."
+    assert read_key(studies / "context-aware" / "key.json")["port"] == 8001
