@@ -1,11 +1,13 @@
 """Both reports on a phone, in headless Chromium."""
 
+import shlex
+
 import pytest
 
 from onmt_npmi.cleaning.results import PairScore
 from onmt_npmi.cleaning.table import format_header, format_row
 from tests.browser import OVERFLOWING, as_phone, chromium, tap, wait_until
-from tests.cleaning.corpora import run, write_corpus
+from tests.cleaning.corpora import lines_of, run, write_corpus
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +52,7 @@ def test_the_ratings_report_with_long_names(phone, tmp_path):
     assert "95% interval" in find(phone, ".headline")[0].text
 
 
-def test_the_corpus_report_right_to_left_and_without_a_mouse(phone, tmp_path):
+def test_the_corpus_report_right_to_left_without_a_mouse_and_its_command(phone, tmp_path):
     from selenium.webdriver import Keys
 
     pairs = [("Google has a new phone: " + "x" * 90, "Google أعلنت عن هاتف جديد")] * 2
@@ -72,3 +74,10 @@ def test_the_corpus_report_right_to_left_and_without_a_mouse(phone, tmp_path):
     find(phone, ".pair summary")[1].send_keys(Keys.ENTER)
     assert [values.text.count("0.25") for values in find(phone, ".values")] == [6, 6]
     assert_fits(phone)
+
+    assert find(phone, "#decides")[0].text.startswith("quality decides")
+    find(phone, "pre")[0].click()
+    command = wait_until(phone, "getSelection().toString()")  # what would be copied
+    assert "\n" not in command.strip()
+    run(*shlex.split(command)[1:])
+    assert len(lines_of(tmp_path / "scores-filtered" / "kept.tgt")) == 2
