@@ -133,7 +133,7 @@ def _check_limits(text: str, where: Path | str) -> None:
             continue
         anchor, so_far, deepest = unclosed[-1]
         unclosed[-1] = anchor, so_far + length, max(deepest, depth)
-        place = f"{where}:{event.start_mark.line + 1}"
+        place = f"{where}:{event.start_mark.line + 1 if event.start_mark else 1}"
         if aliased > MAX_ALIASED_LENGTH:
             raise UserError(f"{place}: the aliases (*name) stand for over {MAX_ALIASED_LENGTH:,} characters")
         if len(unclosed) - 1 + depth > MAX_DEPTH:
