@@ -135,10 +135,10 @@ class Pipeline:
         return model
 
     def _config(self, number: int, forward: bool, settings: Config) -> Config:
-        config = self.config if forward else configs.reverse(self.config)
-        config = change_config(
-            config, settings if forward else self.recipe.reverse_settings, _EVERY_CHECKPOINT
-        )
+        config = self.config
+        if not forward:
+            config = change_config(configs.reverse(config), self.recipe.reverse_settings)
+        config = change_config(config, settings, _EVERY_CHECKPOINT)
         configs.check_corpora(config, self.path)
         return configs.with_blocks(config, self.recipe.window) if number else configs.authentic_only(config)
 
@@ -181,8 +181,7 @@ class Pipeline:
         generated = self._generate(folder, self._model(number - forward, not forward), shards)
         scored = []
         if rules.needs_scores:  # by a model that has seen no synthetic pair, and did not write these
-            scorer = self._model(0, forward, {"objective": "npmi"}, label="scorer")
-            model = self._average(scorer, self.recipe.window)
+            model = self._average(self._scorer(forward), self.recipe.window)
             scored = [
                 self._add(
                     folder / "scored" / step.name,
@@ -198,6 +197,12 @@ class Pipeline:
         return self._add(
             corpus, synthesis.join, shards=shards, generated=generated, scored=scored, rules=rules
         )
+
+    def _scorer(self, forward: bool) -> Model:
+        """The reverse model serves as it is where its objective, `robust` or a user's, may have what scoring needs."""
+        objective = str(self._config(0, forward, {}).get("objective"))
+        serves = not forward and (objective == "robust" or ":" in objective)
+        return self._model(0, forward, {} if serves else {"objective": "npmi"}, label="scorer")
 
     def _generate(self, folder: Path, generator: Model, shards: list[Path]) -> list[Path]:
         generation, model = self.recipe.generation, self._average(generator, self.recipe.window)

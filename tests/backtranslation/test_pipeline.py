@@ -133,6 +133,21 @@ def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
     assert sum(step.action is synthesis.generate for step in steps) == 3 * shipped["generation"]["shards"]
 
 
+@pytest.mark.parametrize(
+    ("objective", "reverse_scorer"), [("ce", "npmi"), ("cbmi", "npmi"), ("robust", "robust")]
+)
+def test_both_directions_are_scored_by_a_model_that_can(toy_corpus, tmp_path, objective, reverse_scorer):
+    changes = {"filter": {"npmi_keep": 0.5}, "settings": {"objective": objective}, "rungs": {"last": {}}}
+    steps = {step.folder: step for step in Pipeline(write_recipe(toy_corpus, tmp_path, **changes)).steps()}
+    scorers = {
+        step.arguments["model"].parents[2] for step in steps.values() if step.action is synthesis.score
+    }
+    found = {
+        folder.parent.name: steps[folder / "train"].arguments["config"]["objective"] for folder in scorers
+    }
+    assert found == {"en-de": "npmi", "de-en": reverse_scorer}
+
+
 def test_the_reverse_config_swaps_the_sides():
     config = {"src_vocab": "a", "tgt_vocab": "b", "src_seq_length": 9, "train_from": "x", "src_tgt_ratio": 2}
     config["data"] = {"train": {"path_src": "de", "path_tgt": "en", "weight": 3}}
