@@ -6,9 +6,10 @@ from pathlib import Path
 from onmt_npmi.backtranslation import windows
 from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
 from onmt_npmi.checkpoints.average import write_average
-from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run, refuse_checkpoint_name
+from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.errors import UserError
+from onmt_npmi.files import sole_writer
 from onmt_npmi.systems.steps import HeldOut
 from onmt_npmi.systems.tables import Table
 
@@ -33,7 +34,7 @@ class Choice:
 
 def own_validation_set(run: Run) -> HeldOut:
     """The one that the run trained with."""
-    opt = load_checkpoint(run.last(1)[0], lazy=True)["opt"]
+    opt = StoredModel(run.last(1)[0]).config
     corpus = corpora.get("valid", {}) if isinstance(corpora := getattr(opt, "data", None), dict) else {}
     if not corpus.get("path_tgt"):
         raise UserError(f"{run.prefix}: was trained without a validation set; give one with --src and --ref")
@@ -66,18 +67,18 @@ def search_run(
         if model.is_dir() or model.resolve() in inputs:
             raise UserError(f"{model}: is a folder or one of the inputs; name another file with --out")
         refuse_checkpoint_name(model)
-    out.parent.mkdir(parents=True, exist_ok=True)
 
-    tried = list(judge(windows.slide(list(checkpoints.values()), size)))
-    chosen = {language: windows.best(tried, language) for language in tuned}
-    steps = sorted({step for window in chosen.values() for step in window.steps})
-    singles = list(judge([[checkpoints[step]] for step in steps]))
-    choices = []
-    for language, window in chosen.items():
-        model = windows.model_for(language, out)
-        write_average([checkpoints[step] for step in window.steps], model)
-        novel = windows.count_novel(window, singles)
-        choices.append(Choice(model=model, original_language=language, window=window, novel=novel))
+    with sole_writer(out):
+        tried = list(judge(windows.slide(list(checkpoints.values()), size)))
+        chosen = {language: windows.best(tried, language) for language in tuned}
+        steps = sorted({step for window in chosen.values() for step in window.steps})
+        singles = list(judge([[checkpoints[step]] for step in steps]))
+        choices = []
+        for language, window in chosen.items():
+            model = windows.model_for(language, out)
+            write_average([checkpoints[step] for step in window.steps], model)
+            novel = windows.count_novel(window, singles)
+            choices.append(Choice(model=model, original_language=language, window=window, novel=novel))
 
     lines = [["checkpoints", "blocks", "BLEU", *(f"originally {language}" for language in languages)]]
     for window in tried:

@@ -67,17 +67,17 @@ def export(
 
     Its pieces become the shortlist. In a joint vocabulary, that spares the search the other language's.
     """
-    from onmt_npmi.checkpoints.export import export_ctranslate2, read_tokenization
-    from onmt_npmi.host.tokenizer import Tokenizer
+    from onmt_npmi.checkpoints.export import export_ctranslate2
+    from onmt_npmi.models.model import load_model
     from onmt_npmi.translation.ctranslate2_engine import write_shortlist
 
     def lines() -> Iterator[str]:
         return chain.from_iterable(read_lines(*text, long_lines="cut") for text in learnt)
 
-    export_ctranslate2(model, folder / MODEL, quantization)
+    export_ctranslate2(loaded := load_model(model, "cpu"), folder / MODEL, quantization)
     if learnt and next(islice(lines(), _MAX_SHORTLIST_LINES, None), None) is None:
-        tokenizer = Tokenizer(read_tokenization(folder / MODEL))
-        write_shortlist(folder / MODEL, set(chain.from_iterable(map(tokenizer.encode_target, lines()))))
+        pieces = chain.from_iterable(map(loaded.tokenizer.encode_target, lines()))
+        write_shortlist(folder / MODEL, set(pieces))
 
 
 @pin_name("generate")

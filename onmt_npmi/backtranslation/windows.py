@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from onmt_npmi.backtranslation.judging import Judge, Window, original_languages
+from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import write_json
 from onmt_npmi.jobs.fingerprints import pin_name
@@ -63,8 +64,6 @@ def model_for(language: str | None, model: Path) -> Path:
 @pin_name("try_windows")
 def try_windows(folder: Path, *, run: Path, size: int, part: int, parts: int, judge: Judge) -> None:
     """A step: one part of the search. A restart keeps the windows that are done."""
-    from onmt_npmi.checkpoints.run import Run
-
     every = slide(list(Run.find(run).checkpoints().values()), size)
     own = every[part * len(every) // parts : (part + 1) * len(every) // parts]
     files = {folder / f"window-{paths[-1].stem}.json": paths for paths in own}
@@ -82,7 +81,6 @@ def read_windows(parts: Iterable[Path]) -> list[Window]:
 def keep_best(folder: Path, *, run: Path, parts: Sequence[Path]) -> None:
     """A step: write the best average, and the best for each original language."""
     from onmt_npmi.checkpoints.average import write_average
-    from onmt_npmi.checkpoints.run import Run
 
     windows, checkpoints = read_windows(parts), Run.find(run).checkpoints()
     choice = []

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.evaluate import measure
 from onmt_npmi.evaluation.measurement import Texts
@@ -22,6 +23,7 @@ from onmt_npmi.text.testsets import Segment, read_test_set
 from onmt_npmi.translation.decoding import Decoding
 
 if TYPE_CHECKING:
+    from onmt_npmi.models.model import Model
     from onmt_npmi.translation.translator import Translator
 
 Engine = Literal["pytorch", "ctranslate2"]
@@ -67,7 +69,7 @@ pin_fields(
 )
 
 
-def load_translator(model: Path, decoding: Decoding, engine: Engine) -> "Translator":
+def load_translator(model: "Path | Model", decoding: Decoding, engine: Engine) -> "Translator":
     """`model` is a checkpoint, whichever the engine."""
     from onmt_npmi.checkpoints.export import export_ctranslate2
     from onmt_npmi.translation.translator import Translator
@@ -87,7 +89,6 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
 @pin_name("average")
 def average(folder: Path, *, run: Path, best: int | None, last: int | None) -> None:
     from onmt_npmi.checkpoints.average import write_average
-    from onmt_npmi.checkpoints.run import Run
 
     paths = Run.find(run).best(best) if best else Run.find(run).last(last or 1)
     write_json(folder / "averaged.json", write_average(paths, folder / AVERAGE))

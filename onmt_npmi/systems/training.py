@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.jobs.fingerprints import pin_name
@@ -124,8 +125,6 @@ def train(folder: Path, *, config: Config, tuning: Config, code: Path | None) ->
 
 def _remove_stop_checkpoints(folder: Path, intervals: Sequence[int]) -> None:
     """They would enter averages, and a stopped run would then end with another model than a straight one."""
-    from onmt_npmi.checkpoints.run import Run
-
     for step, path in list(Run(folder / MODEL).checkpoints().items())[:-1]:
         if not any(interval and step % interval == 0 for interval in intervals):
             path.unlink()
