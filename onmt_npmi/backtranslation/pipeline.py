@@ -13,6 +13,7 @@ from typing import Any
 from onmt_npmi.backtranslation import configs, synthesis, windows
 from onmt_npmi.backtranslation.judging import Judge, original_languages
 from onmt_npmi.backtranslation.recipe import Filter, Recipe, Rung
+from onmt_npmi.checkpoints.stored import CTRANSLATE2_WEIGHTS, PYTORCH_FILE
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.jobs.schema import folder_names, locate, read_settings
@@ -178,7 +179,7 @@ class Pipeline:
         if (number, forward, rules) in self.corpora:
             return self.corpora[number, forward, rules]
         folder, shards = self._round_folder(number, forward), self._shards(forward)
-        generated = self._generate(folder, self._model(number - forward, not forward), shards)
+        generated = self._generate(folder, number - forward, not forward, shards)
         scored = []
         if rules.needs_scores:  # by a model that has seen no synthetic pair, and did not write these
             model = self._average(self._scorer(forward), self.recipe.window)
@@ -204,16 +205,38 @@ class Pipeline:
         serves = not forward and (objective == "robust" or ":" in objective)
         return self._model(0, forward, {} if serves else {"objective": "npmi"}, label="scorer")
 
-    def _generate(self, folder: Path, generator: Model, shards: list[Path]) -> list[Path]:
-        generation, model = self.recipe.generation, self._average(generator, self.recipe.window)
-        if self.recipe.engine == "ctranslate2":
-            trained_with = self._steps[generator.folder / "train"].arguments["config"]
-            learnt = configs.learnt_text(trained_with) if generation.shortlist else []
-            export = {"model": model, "quantization": generation.quantization, "learnt": learnt}
-            model = self._add(generator.folder / "export", synthesis.export, **export) / synthesis.MODEL
+    def _generator(self, number: int, forward: bool) -> Path:
+        """The model of this round and direction, as the engine takes it."""
+        if self.recipe.reverse_model and (number, forward) == (0, False):
+            return self._given_generator(self.recipe.reverse_model)
+        model = self._model(number, forward)
+        trained_with = self._steps[model.folder / "train"].arguments["config"]
+        learnt = configs.learnt_text(trained_with) if self.recipe.generation.shortlist else []
+        return self._export(model.folder, self._average(model, self.recipe.window), learnt)
+
+    def _given_generator(self, model: Path) -> Path:
+        folder = self._round_folder(0, False) / "given"
+        if (weights := model / CTRANSLATE2_WEIGHTS).exists():
+            if self.recipe.generation.quantization:
+                place = locate(self.path, "generation", "quantization")
+                raise UserError(f"{place}: quantization needs a checkpoint, but reverse_model is an export")
+            return self._add(folder / "export", synthesis.copy_export, weights=weights) / synthesis.MODEL
+        if not (checkpoint := model / PYTORCH_FILE if model.is_dir() else model).is_file():
+            raise UserError(f"{locate(self.path, 'reverse_model')}: {model} is no checkpoint and no export")
+        return self._export(folder, checkpoint, learnt=[])
+
+    def _export(self, folder: Path, model: Path, learnt: list[tuple[Path, str]]) -> Path:
+        if self.recipe.engine != "ctranslate2":
+            return model
+        export = {"model": model, "quantization": self.recipe.generation.quantization, "learnt": learnt}
+        return self._add(folder / "export", synthesis.export, **export) / synthesis.MODEL
+
+    def _generate(self, folder: Path, number: int, forward: bool, shards: list[Path]) -> list[Path]:
+        """With the model of this round and direction."""
+        generation, model = self.recipe.generation, self._generator(number, forward)
         steps = []
         for shard in shards:  # each has a seed of its own, or equal lines would draw equal samples
-            place = f"{generation.decoding.seed} {generator.round} {generator.forward} {shard.stem}"
+            place = f"{generation.decoding.seed} {number} {forward} {shard.stem}"
             decoding = replace(generation.decoding, seed=zlib.crc32(place.encode()))
             arguments = {"model": model, "shard": shard, "decoding": decoding}
             steps.append(self._add(folder / "generated" / shard.stem, synthesis.generate, **arguments))

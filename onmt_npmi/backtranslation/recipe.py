@@ -78,6 +78,7 @@ class Recipe:
     rounds: int = 1
     settings: dict[str, Any] = field(default_factory=dict)  # keys of `onmt_train`
     reverse_settings: dict[str, Any] = field(default_factory=dict)
+    reverse_model: Path | None = None  # takes the place of round 0's
     synthetic_weight: float = 1.0
     generation: Generation = field(default_factory=Generation)
     filter: Filter = field(default_factory=Filter)

@@ -2,6 +2,7 @@
 
 import html
 import math
+import shutil
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -78,6 +79,14 @@ def export(
     if learnt and next(islice(lines(), _MAX_SHORTLIST_LINES, None), None) is None:
         pieces = chain.from_iterable(map(loaded.tokenizer.encode_target, lines()))
         write_shortlist(folder / MODEL, set(pieces))
+
+
+@pin_name("copy_export")
+def copy_export(folder: Path, *, weights: Path) -> None:
+    """A user's own export, which counts by its weights. With a copy, every shard meets the same model."""
+    (folder / MODEL).mkdir(exist_ok=True)
+    for path in filter(Path.is_file, weights.parent.iterdir()):
+        shutil.copyfile(path, folder / MODEL / path.name)
 
 
 @pin_name("generate")

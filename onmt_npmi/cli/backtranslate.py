@@ -16,12 +16,12 @@ def command(
 ) -> None:
     """Train with back-translated text, for several rounds."""
     from onmt_npmi.backtranslation.pipeline import Pipeline
+    from onmt_npmi.backtranslation.preflight import check_recipe
     from onmt_npmi.backtranslation.report import write_report
     from onmt_npmi.backtranslation.results import collect_results
     from onmt_npmi.jobs.runner import run_plan
     from onmt_npmi.jobs.slots import Hardware, is_first_rank
     from onmt_npmi.jobs.steps import Plan
-    from onmt_npmi.systems.preflight import check_training_keys
     from onmt_npmi.systems.report import publish
     from onmt_npmi.systems.results import read_results
     from onmt_npmi.systems.training import parse_overrides
@@ -31,7 +31,7 @@ def command(
         return
     pipeline = Pipeline(file, parse_overrides(overrides or []))
     plan = Plan(pipeline.steps())
-    check_training_keys(plan, [file, pipeline.recipe.config])
+    check_recipe(pipeline, plan)
     outcome = run_plan(plan, Hardware(jobs=jobs, cpu_jobs=cpu_jobs))
     if is_first_rank():
         path, results = pipeline.recipe.out / f"{pipeline.name}.json", collect_results(pipeline, plan)

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,31 @@ def test_a_generator_s_shortlist_comes_from_all_its_training_targets(toy_corpus,
     assert learnt(generation={"shortlist": False}) == [[], [], []]
     assert learnt(settings={"transforms": ["uppercase", "sentencepiece"]}) == [[], [], []]
     assert learnt(reverse_settings={"train_from": "knows-more.pt"})[::2] == [[], []]
+
+
+@pytest.mark.parametrize("given", ["window-2/best/model.pt", "window-2/best", "export/model"])
+def test_a_given_reverse_model_translates_in_place_of_a_trained_one(toy_corpus, rounds, tmp_path, given):
+    model, out = rounds / "round-0/de-en/main" / given, tmp_path / "out"
+    recipe = write_recipe(toy_corpus, tmp_path, reverse_model=str(model), rungs={"one": {"round": 1}})
+    steps = list(Pipeline(recipe).steps())
+    assert [step.folder for step in steps if step.ranks] == [out / "round-1/en-de/main/train"]
+    for step in takewhile(lambda step: not step.ranks, steps):
+        step.folder.mkdir(parents=True)
+        step.action(step.folder, **step.arguments)
+    found, trained = (set(pairs_of(each / "round-1/en-de/main/corpus")) for each in (out, rounds))
+    assert len(found & trained) > 0.9 * len(trained)  # the trained one had a shortlist
+
+
+def test_a_faulty_reverse_model_is_refused_before_any_step(toy_corpus, rounds, tmp_path):
+    export = str(rounds / "round-0/de-en/main/export/model")
+    for changes, message in [
+        ({"reverse_model": str(tmp_path)}, r"x\.yaml:\d+: .* is no checkpoint and no export"),
+        ({"reverse_model": str(toy_corpus / "vocab")}, "vocab: "),
+        ({"reverse_model": export, "generation": {"quantization": "int8"}}, "needs a checkpoint"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            toy.run_command("backtranslate", write_recipe(toy_corpus, tmp_path, **changes))
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
