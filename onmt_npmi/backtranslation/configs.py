@@ -48,6 +48,20 @@ def count_checkpoints(config: Config) -> int | None:
     return math.ceil(steps / interval) if steps > 0 else None
 
 
+def describe_training(config: Config) -> str:
+    steps, _ = _schedule(config)
+    parts = [
+        f"train with {config.get('objective', 'ce')}",
+        f"{steps:,} steps" if steps > 0 else "until it stops",
+    ]
+    if config.get("bt_regime") == "mix":
+        return ", ".join([*parts, "mixed"])
+    for unit in ("steps", "passes"):
+        if lengths := config.get(f"bt_block_{unit}"):
+            parts.append(f"blocks of {lengths[0]:,} synthetic and {lengths[1]:,} authentic {unit}")
+    return ", ".join(parts)
+
+
 def with_blocks(config: Config, window: int) -> Config:
     """By default a block spans a window: one pass over much synthetic text could outlast the run.
 

@@ -143,6 +143,24 @@ def test_a_faulty_reverse_model_is_refused_before_any_step(toy_corpus, rounds, t
     assert not (tmp_path / "out").exists()
 
 
+def test_a_dry_run_prints_what_is_left_and_writes_nothing(toy_corpus, rounds, tmp_path):
+    def dry_run(**changes):
+        printed = toy.run_command("backtranslate", write_recipe(toy_corpus, tmp_path, **changes), "--dry-run")
+        return " ".join(printed.split())
+
+    fresh = dry_run()
+    assert "| round-2/en-de/generated | generate | 3 of 3 |" in fresh
+    assert "train with ce, 160 steps, blocks of 40 synthetic and 40 authentic steps | 1 of 1 |" in fresh
+    assert "mono.de has 300 lines" in fresh and fresh.endswith("6 of them training runs.")
+    assert ": 0 of " in dry_run(out=str(rounds))
+    with pytest.raises(UserError, match=r"x\.yaml:\d+: unknown key 'dropuot'"):
+        dry_run(settings={"dropuot": 0.1})
+    (tmp_path / "mono").write_bytes("gut\nläuft\n".encode("cp1252"))
+    with pytest.raises(UserError, match="mono:2: this is not utf-8"):
+        dry_run(monolingual={"target": str(tmp_path / "mono"), "source": str(toy_corpus / "mono.en")})
+    assert not (tmp_path / "out").exists()
+
+
 def test_the_shipped_ladder_shares_its_models_and_data(toy_corpus, tmp_path):
     shipped = yaml.safe_load((ROOT / "configs/backtranslation/multi30k-ladder.yaml").read_text())
     kept = {key: shipped[key] for key in shipped.keys() - {"config", "out", "monolingual", "test"}}
