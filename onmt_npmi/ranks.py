@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from onmt_npmi.errors import UserError
+
 Item = TypeVar("Item")
 
 # A rank may wait this long for another that validates, saves or reads a corpus. A dead one is noticed at once.
@@ -70,7 +72,7 @@ def join_ranks(device: torch.device, *, backend: str, timeout: float) -> Iterato
         dist.barrier(group)
     except Exception as error:
         done.set()
-        cause = _announce(store, f"rank {rank} failed: {error or type(error).__name__}")
+        cause = _announce(store, f"rank {rank} failed: {_describe(error)}")
         if _lost_a_peer(error):
             sys.exit(f"error: rank {rank} stops, because {cause}")
         raise
@@ -78,6 +80,12 @@ def join_ranks(device: torch.device, *, backend: str, timeout: float) -> Iterato
         done.set()
         watcher.join()
     dist.destroy_process_group()
+
+
+def _describe(error: Exception) -> str:
+    """Only our own errors are sure to have a message that stands alone."""
+    named = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return (isinstance(error, UserError) and str(error)) or named
 
 
 def _lost_a_peer(error: Exception) -> bool:

@@ -1,8 +1,21 @@
-"""SIGTERM and Ctrl-C ask the run to save and stop."""
+"""How a run's processes stop. SIGTERM and Ctrl-C ask them to save first."""
 
+import multiprocessing
+import os
 import signal
 import threading
 from typing import Any
+
+
+def exit_with_parent() -> None:
+    """A child that outlived a killed parent would hold the run's lock against its restart."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 class StopRequest:

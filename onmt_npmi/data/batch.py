@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from onmt.constants import DefaultTokens
 from torch import Tensor
 
-from onmt_npmi.data.vocabularies import Vocabularies
+from onmt_npmi.data.vocabularies import EOS, PAD, UNKNOWN, Vocabularies, Vocabulary
 
 Ids = Sequence[int] | np.ndarray
 
@@ -72,8 +71,8 @@ def collate(pairs: Sequence[Pair], vocabs: Vocabularies, shape: Shape | None = N
     return Batch(source, target, line)
 
 
-def _pad(sentences: Sequence[Ids], vocabulary: Any, start: str, shape: Shape | None) -> Sentences:
-    pad, unknown, bos, eos = vocabulary([DefaultTokens.PAD, DefaultTokens.UNK, start, DefaultTokens.EOS])
+def _pad(sentences: Sequence[Ids], vocabulary: Vocabulary, start: str, shape: Shape | None) -> Sentences:
+    pad, unknown, bos, eos = vocabulary([PAD, UNKNOWN, start, EOS])
     count = len(sentences)
     lengths = np.zeros(shape.rows if shape else count, dtype=np.int64)
     lengths[:count] = [len(ids) for ids in sentences]

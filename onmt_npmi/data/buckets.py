@@ -16,7 +16,7 @@ import numpy as np
 
 from onmt_npmi.data.batch import BatchSize, Pair
 from onmt_npmi.data.corpus import Corpus
-from onmt_npmi.data.encoding import PairEncoder, seed_transforms
+from onmt_npmi.data.encoding import Encoder
 
 
 def derive_seed(seed: int, *purpose: int | str) -> int:
@@ -51,7 +51,7 @@ class Buckets:
     def __init__(
         self,
         corpora: Sequence[Corpus],
-        encoder: PairEncoder,
+        encoder: Encoder,
         batch_size: BatchSize,
         *,
         bucket_size: int,
@@ -74,12 +74,12 @@ class Buckets:
         return repr((corpora, self.per_pass, self.batch_size, self.seed))
 
     def __getitem__(self, number: int) -> Bucket:
-        with ThreadPoolExecutor(1) as fresh_thread:  # see `seed_transforms`
+        with ThreadPoolExecutor(1) as fresh_thread:  # see `Encoder.seed`
             return fresh_thread.submit(self._make, number).result()
 
     def _make(self, number: int) -> Bucket:
         seed = derive_seed(self.seed, "bucket", self.corpora[0].name, number)
-        seed_transforms(seed)
+        self.encoder.seed(seed)
         ids, bounds, lines, drawn = array("i"), array("q", [0]), array("q"), 0
         for corpus, share in zip(self.corpora, self.shares, strict=True):
             start, end = (

@@ -12,11 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from filelock import FileLock
-from onmt.utils.logging import logger
-
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write, write_json
+from onmt_npmi.files import atomic_write, sole_writer, write_json
+from onmt_npmi.log import logger
 from onmt_npmi.text.lines import MAX_LINE_LENGTH, LongLine, read_lines, require_equal_counts
 
 COPY_VERSION = 1
@@ -50,7 +48,6 @@ def open_corpus(
     paths = (str(keys["path_src"]), str(keys["path_tgt"]))
     encoding = keys.get("encoding", encoding)
     folder = cache / hashlib.sha256(str(name).encode()).hexdigest()[:12]
-    folder.mkdir(parents=True, exist_ok=True)
     stats = [(Path(path).resolve(), Path(path).stat()) for path in paths]
     identity = [
         COPY_VERSION,
@@ -59,7 +56,7 @@ def open_corpus(
     ]
 
     record_path = folder / "record.json"
-    with FileLock(folder / "lock"):  # one rank copies, and the others wait for it
+    with sole_writer(record_path, wait=True):  # one rank copies, and the others wait for it
         record = json.loads(record_path.read_text(encoding="utf-8")) if record_path.exists() else {}
         if record.get("identity") != identity:
             record_path.unlink(missing_ok=True)

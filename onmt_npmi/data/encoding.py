@@ -1,100 +1,39 @@
-"""From a corpus's lines to ids, through the host's transforms."""
+"""From a corpus's lines to ids."""
 
-import random
-from argparse import Namespace
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
-
-import numpy as np
-import pyonmttok
-import torch
-from onmt.constants import DefaultTokens
-from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
-from onmt.transforms.tokenize import SentencePieceTransform
-from onmt.utils.logging import logger
 
 from onmt_npmi.data.batch import Pair
 from onmt_npmi.data.corpus import Corpus
-from onmt_npmi.data.vocabularies import Vocabularies
+from onmt_npmi.data.vocabularies import UNKNOWN, Vocabularies
 from onmt_npmi.errors import UserError
+from onmt_npmi.log import logger
 
 MAX_TOKENS = 4096  # a side; the host's position table ends at 5,000
 UNKNOWN_WARNING, UNKNOWN_LIMIT = 0.05, 0.5  # shares of tokens
 
-_CHUNK = 1024  # pairs held as strings at once
 _CHECKED_PAIRS = 1000
 
 
-class _RepeatableSentencePiece(SentencePieceTransform):
-    """Samples through pyonmttok's SentencePiece: the `sentencepiece` package salts its seed in each process."""
+class Encoder(ABC):
+    """What the data needs of the host's transforms."""
 
-    def warm_up(self, vocabs: Vocabularies | None = None) -> None:
-        super().warm_up(vocabs)
-        self.samplers = {
-            side: pyonmttok.SentencePieceTokenizer(
-                self.src_subword_model if self.share_vocab else getattr(self, f"{side}_subword_model"),
-                vocabulary_path=getattr(self, f"{side}_subword_vocab") or None,
-                vocabulary_threshold=getattr(self, f"{side}_vocab_threshold"),
-                nbest_size=getattr(self, f"{side}_subword_nbest"),
-                alpha=getattr(self, f"{side}_subword_alpha"),
-            )
-            for side in ("src", "tgt")
-            if getattr(self, f"{side}_subword_nbest") not in (0, 1)
-        }
+    vocabs: Vocabularies
 
-    def tokenize_string(self, string: str, side: str = "src", is_train: bool = False) -> list[str]:
-        if is_train and side in self.samplers:
-            return self.samplers[side](string.replace(DefaultTokens.SEP, "\n"))
-        return super().tokenize_string(string, side, is_train)
+    @abstractmethod
+    def seed(self, seed: int) -> None:
+        """Seed all that a transform may draw from. Each call comes from a new thread."""
 
-
-def seed_transforms(seed: int) -> None:
-    """Seed all that a transform may draw from. pyonmttok obeys only in a thread that has not drawn yet."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-    pyonmttok.set_random_seed(seed)
-
-
-class PairEncoder:
-    def __init__(self, opt: Namespace, vocabs: Vocabularies) -> None:
-        classes = get_transforms_cls(sorted(opt._all_transform))
-        if "sentencepiece" in classes:
-            classes["sentencepiece"] = _RepeatableSentencePiece
-        try:
-            transforms = make_transforms(opt, classes, vocabs)
-        except (OSError, RuntimeError, TypeError, ValueError, ImportError, AttributeError) as error:
-            raise UserError(
-                f"the transforms {', '.join(classes)} could not be set up; "
-                f"check src_subword_model and tgt_subword_model ({error})"
-            ) from None
-        self.pipes = {
-            name: TransformPipe.build_from([transforms[transform] for transform in corpus["transforms"]])
-            for name, corpus in opt.data.items()
-        }
-        self.vocabs = vocabs
-        self.tag = [opt.bt_tag] if opt.bt_tag else []
-        if self.tag and opt.bt_tag not in vocabs["src"]:
-            raise UserError(f"bt_tag {opt.bt_tag} is not in the checkpoint's vocabulary; use update_vocab")
-
+    @abstractmethod
     def encode(self, corpus: Corpus, indices: Iterable[int], *, training: bool) -> Iterator[Pair]:
         """The pairs at `indices`, less those that a transform drops or that are empty or too long after it."""
-        pipe, lines = self.pipes[corpus.name], corpus.read(indices)
-        tag = self.tag if corpus.synthetic else []
-        while chunk := [(_example(corpus, *line), pipe, corpus.name) for line in islice(lines, _CHUNK)]:
-            for example, _, _ in pipe.batch_apply(chunk, is_train=training, corpus_name=corpus.name) or []:
-                source, target = example["src"], example["tgt"]
-                if 0 < len(source) <= MAX_TOKENS and 0 < len(target) <= MAX_TOKENS:
-                    line = example["cid_line_number"] + 1
-                    yield Pair(self.vocabs["src"](tag + source), self.vocabs["tgt"](target), line)
 
     def check_unknown_words(self, corpus: Corpus) -> None:
         """A vocabulary that does not fit the text trains a model of <unk>."""
         spread = range(0, corpus.size, max(corpus.size // _CHECKED_PAIRS, 1))
         pairs = list(self.encode(corpus, spread, training=False))
         for side, key in enumerate(("src", "tgt")):
-            unknown = self.vocabs[key][DefaultTokens.UNK]
+            unknown = self.vocabs[key]([UNKNOWN])[0]
             sentences = [(pair.line, list((pair.source, pair.target)[side])) for pair in pairs]
             share = sum(ids.count(unknown) for _, ids in sentences) / max(
                 sum(len(ids) for _, ids in sentences), 1
@@ -110,8 +49,10 @@ class PairEncoder:
                 logger.warning(message)
 
 
-def _example(corpus: Corpus, line: int, source: str, target: str) -> dict[str, Any]:
-    """An example as the host's transforms expect it."""
-    words = {"src": source.strip().split(" "), "tgt": target.strip().split(" ")}
-    originals = {f"{side}_original": list(tokens) for side, tokens in words.items()}
-    return {**words, **originals, "cid": corpus.name, "cid_line_number": line - 1}
+def __getattr__(name: str) -> object:
+    """These names are in `onmt_npmi.host.transforms` now."""
+    if name not in ("PairEncoder", "seed_transforms"):
+        raise AttributeError(name)
+    from importlib import import_module
+
+    return getattr(import_module("onmt_npmi.host.transforms"), name)

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from onmt.utils.logging import logger
-
 from onmt_npmi.data.batch import Pair
 from onmt_npmi.data.buckets import Bucket, Buckets
 from onmt_npmi.data.encoding import MAX_TOKENS
 from onmt_npmi.data.workers import BucketWorkers
 from onmt_npmi.errors import UserError
+from onmt_npmi.log import logger
 from onmt_npmi.ranks import Ranks
 
 

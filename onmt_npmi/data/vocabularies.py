@@ -1,56 +1,23 @@
-"""The host's vocabularies, with the ids that it would give, built through our reader."""
+"""What the data needs of a vocabulary."""
 
-from argparse import Namespace
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
-import pyonmttok
-import torch
-from onmt.constants import DefaultTokens
-from onmt.transforms import get_specials, get_transforms_cls
-from torch import Tensor
+PAD, UNKNOWN, EOS = "<blank>", "<unk>", "</s>"
 
-from onmt_npmi.errors import UserError
-from onmt_npmi.text.vocabulary import read_vocabulary
-
-Vocabularies = dict[str, Any]  # the host's: "src", "tgt", "data_task", "decoder_start_token"
+Vocabularies = dict[str, Any]  # a `Vocabulary` as "src" and as "tgt"; "data_task", "decoder_start_token"
 
 
-def build_vocabularies(opt: Namespace) -> Vocabularies:
-    specials = get_specials(opt, get_transforms_cls(sorted(opt._all_transform)))
-    source = _build(opt, "src", specials["src"] + ([opt.bt_tag] if opt.bt_tag else []))
-    return {
-        "src": source,
-        "tgt": source if opt.share_vocab else _build(opt, "tgt", specials["tgt"]),
-        "data_task": opt.data_task,
-        "decoder_start_token": opt.decoder_start_token,
-    }
+class Vocabulary(Protocol):
+    ids_to_tokens: list[str]
+
+    def __call__(self, tokens: list[str]) -> list[int]:
+        """Their ids. A token that it lacks gets that of UNKNOWN."""
 
 
-def target_counts(opt: Namespace, tokens: Sequence[str]) -> Tensor | None:
-    """[Vt] each token's count in the vocabulary file, if that file is still there."""
-    try:
-        counts = read_vocabulary(opt.src_vocab if opt.share_vocab else opt.tgt_vocab)
-    except OSError:
-        return None
-    return torch.tensor([counts.get(token) or 0 for token in tokens])
+def __getattr__(name: str) -> object:
+    """These names are in `onmt_npmi.host.vocabularies` now."""
+    if name not in ("build_vocabularies", "target_counts"):
+        raise AttributeError(name)
+    from importlib import import_module
 
-
-def _build(opt: Namespace, side: str, transform_specials: list[str]) -> pyonmttok.Vocab:
-    path = getattr(opt, f"{side}_vocab")
-    if not path:
-        raise UserError(f"{side}_vocab is missing; give it, or set share_vocab")
-    counts = read_vocabulary(path)
-    min_count = getattr(opt, f"{side}_words_min_frequency")
-    tokens = [token for token, count in counts.items() if count is None or count >= min_count]
-    # Sorted, because the transforms hand over sets, and every rank must reach the same ids.
-    specials = dict.fromkeys([*opt.default_specials, *sorted(transform_specials)])
-    size = getattr(opt, f"{side}_vocab_size")
-    kept = set(tokens[: size - len(specials)] if size > 0 else tokens)
-    vocabulary = pyonmttok.build_vocab_from_tokens(
-        tokens, maximum_size=size, special_tokens=[token for token in specials if token not in kept]
-    )
-    vocabulary.default_id = vocabulary[DefaultTokens.UNK]
-    for filler in range(-len(vocabulary) % max(opt.vocab_size_multiple, 1)):
-        vocabulary.add_token(f"{DefaultTokens.VOCAB_PAD}{filler}")
-    return vocabulary
+    return getattr(import_module("onmt_npmi.host.vocabularies"), name)

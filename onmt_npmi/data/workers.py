@@ -11,6 +11,7 @@ import torch
 
 from onmt_npmi.data.buckets import Bucket, Buckets
 from onmt_npmi.errors import UserError
+from onmt_npmi.signals import exit_with_parent
 
 
 class BucketWorkers:
@@ -22,7 +23,7 @@ class BucketWorkers:
         for index in range(workers):
             reader, writer = multiprocessing.Pipe(duplex=False)
             share = (first + index * stride, stride * workers)
-            process = multiprocessing.Process(target=_work, args=(buckets, *share, reader, writer))
+            process = multiprocessing.Process(target=_work, args=(buckets, *share, writer))
             process.start()
             writer.close()
             self._workers.append((process, reader))
@@ -49,12 +50,12 @@ class BucketWorkers:
             reader.close()
 
 
-def _work(buckets: Buckets, first: int, stride: int, reader: Connection, writer: Connection) -> None:
+def _work(buckets: Buckets, first: int, stride: int, writer: Connection) -> None:
     # A scheduler signals every process of the job, and the trainer needs its workers until it has saved.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
+    exit_with_parent()
     torch.set_num_threads(1)
-    reader.close()  # so that the trainer's death breaks the pipe
     with suppress(BrokenPipeError):
         for number in itertools.count(first, stride):
             writer.send(buckets[number])

@@ -1,6 +1,6 @@
-"""Everything that touches OpenNMT-py. No other folder imports `onmt`."""
+"""All that touches OpenNMT-py. A port to another toolkit replaces this folder alone.
 
-import warnings
+Python's start-up runs this file for the hook's sake, so it imports nothing else.
+"""
 
-# OpenNMT-py's calls of torch.cuda.amp are nothing that a user can mend.
-warnings.filterwarnings("ignore", category=FutureWarning, module=r"onmt\.")
+from onmt_npmi.host import hook  # noqa: F401  (for an install that has no `.pth` file)

@@ -1,7 +1,7 @@
 """Calls `rebind.install` once `onmt` has been imported.
 
-`onmt_npmi.pth` imports this module in every Python process of the environment, so it imports
-nothing that the interpreter has not already loaded.
+`onmt_npmi.pth` imports this module in every Python process of the environment, so until then it
+imports only `sys`.
 """
 
 import sys
@@ -23,6 +23,10 @@ class _AfterHostImport:
         load_host = spec.loader.exec_module
 
         def load_and_rebind(module: "ModuleType") -> None:
+            import warnings
+
+            # OpenNMT-py's calls of torch.cuda.amp are nothing that a user can mend.
+            warnings.filterwarnings("ignore", category=FutureWarning, module=r"onmt\.")
             load_host(module)
             from onmt_npmi.host import rebind
 

@@ -4,10 +4,13 @@ This runs at the end of `import onmt`, perhaps while one of our own modules is h
 imports wait until they are needed.
 """
 
+import pkgutil
 import sys
 from argparse import Namespace
 from functools import cache, wraps
 from typing import Any
+
+_LAUNCH = "onmt_npmi.training.launch:launch"  # by name, as this folder imports nothing above itself
 
 
 @cache
@@ -71,11 +74,10 @@ def _divert_training() -> None:
             train_as_host(opt, device_id)
             return
         from onmt_npmi.errors import exit_on_user_error
-        from onmt_npmi.training.launch import launch
 
         opt.world_size = vars(opt).pop("_world_size", opt.world_size)
         with exit_on_user_error():
-            launch(opt)
+            pkgutil.resolve_name(_LAUNCH)(opt)
 
     train_single.main = main
     if command := sys.modules.get("onmt.bin.train"):  # imported before us, where there is no hook

@@ -1,34 +1,29 @@
 """From options to a trainer that is ready to run. Everything is checked before the first step."""
 
-import secrets
-from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import torch
-from onmt.inputters.inputter import dict_to_vocabs
-from onmt.modules.embeddings import prepare_pretrained_embeddings
-from onmt.utils.logging import logger
-from onmt.utils.parse import ArgumentParser
 
 from npmi_kernels import BackendUnavailable, resolve_backend
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, Checkpoint, load_checkpoint
+from onmt_npmi.checkpoints.format import Checkpoint, Extension
 from onmt_npmi.data.batch import BatchSize
 from onmt_npmi.data.blocks import BLOCKS, MIX, TrainingData
 from onmt_npmi.data.buckets import Buckets
 from onmt_npmi.data.corpus import Corpus, open_corpus
-from onmt_npmi.data.encoding import PairEncoder
 from onmt_npmi.data.stream import BatchStream
-from onmt_npmi.data.vocabularies import Vocabularies, build_vocabularies
+from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.models.building import build_model
 from onmt_npmi.host.models.language_models import LanguageModel, build_language_models
 from onmt_npmi.host.models.scorers import Head, Scorer
-from onmt_npmi.host.options.checks import check_as_host, check_data, check_options
-from onmt_npmi.host.options.continuation import merge_options, starting_checkpoint
-from onmt_npmi.host.options.idle import warn_of_idle_keys
+from onmt_npmi.host.options import Options
+from onmt_npmi.host.options.settling import settle
+from onmt_npmi.host.transforms import PairEncoder
+from onmt_npmi.log import logger
 from onmt_npmi.objectives.base import Side
 from onmt_npmi.ranks import Ranks
+from onmt_npmi.settings import TrainingSettings
 from onmt_npmi.training.graphs import GraphedStep
 from onmt_npmi.training.learner import Learner
 from onmt_npmi.training.saver import Saver
@@ -36,23 +31,22 @@ from onmt_npmi.training.step import Step
 from onmt_npmi.training.tally import Tally
 from onmt_npmi.training.trainer import Parts, Trainer
 from onmt_npmi.training.validation import Validator
-from onmt_npmi.training.weighting import build_objective, build_schedule
+from onmt_npmi.training.weighting import build_objective, build_schedule, settle_schedule
 
 
-def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
-    checkpoint = _settle_options(opt, ranks)
+def build_trainer(opt: Options, ranks: Ranks) -> Trainer:
+    opt, checkpoint, vocabs = settle(opt, ranks)
     head = _choose_head(opt, ranks)
-    vocabs = _vocabularies(opt, checkpoint)
     batch_size = BatchSize(size=opt.batch_size, unit=opt.batch_type, multiple=opt.batch_size_multiple or 1)
     data, validator = _open_data(opt, vocabs, batch_size, ranks)
 
-    ours = checkpoint.get(EXTENSION_KEY, {}) if checkpoint and not opt.update_vocab else {}
-    resume = ours.get("resume") if opt.reset_optim != "all" else None
+    ours = Extension.of(checkpoint) if checkpoint and not opt.update_vocab else Extension()
+    resume = ours.resume if opt.reset_optim != "all" else None
     objective = build_objective(opt, vocabs, head, resume).to(ranks.device)
     torch.manual_seed(opt.seed)  # as the host does, so that a seed gives its initial model
     model = build_model(opt, vocabs, checkpoint, ranks.device, compiled=opt.torch_compile)
     logger.info(f"The main model: {sum(parameter.numel() for parameter in model.parameters()):,} parameters.")
-    continued = ours.get("language_models", {})
+    continued = ours.language_models
     language_models = build_language_models(opt, vocabs, objective.language_models, continued, ranks.device)
 
     graphed = _uses_graphs(opt, ranks)
@@ -68,9 +62,9 @@ def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
     same_weighting = checkpoint is not None and getattr(checkpoint["opt"], "objective", None) == opt.objective
     if resume and same_weighting:
         objective.load_state_dict(resume["objectives"][ranks.rank % len(resume["objectives"])])
-    schedule = build_schedule(
-        opt, objective, origin=resume["schedule_origin"] if resume and same_weighting else steps_done
-    )
+    origin = resume["schedule_origin"] if resume and same_weighting else steps_done
+    opt = settle_schedule(opt, objective, origin=origin)
+    schedule = build_schedule(opt, objective, origin=origin)
 
     saver = Saver(opt, model, vocabs, language_models, steps_done=steps_done)
     padding = batch_size if graphed else None
@@ -89,33 +83,7 @@ def build_trainer(opt: Namespace, ranks: Ranks) -> Trainer:
     return trainer
 
 
-def _settle_options(opt: Namespace, ranks: Ranks) -> Checkpoint | None:
-    """Bring `opt` to what the run will use, and return the checkpoint that it starts from."""
-    logger.info(
-        f"onmt-npmi: objective {opt.objective}, on {ranks.count} x {ranks.device.type}, in {opt.model_dtype}."
-    )
-    ArgumentParser.update_model_opts(opt)
-    check_data(opt)
-    path = starting_checkpoint(opt)
-    if len(set(ranks.gather(path and path.name))) > 1:
-        raise UserError(
-            "the ranks see different checkpoints; save_model must be on a disk that all nodes share"
-        )
-    checkpoint = load_checkpoint(path) if path else None
-    if checkpoint:
-        logger.info(f"Continuing from {path}.")
-        merge_options(opt, checkpoint)
-    given = vars(opt).pop("_given", [])
-    check_as_host(ArgumentParser.validate_model_opts, opt)
-    check_options(opt)
-    warn_of_idle_keys(opt, given)
-    if opt.seed <= 0:
-        opt.seed = ranks.broadcast(1 + secrets.randbelow(2**31 - 1))
-        logger.info(f"No seed was given; drew {opt.seed}.")
-    return checkpoint
-
-
-def _choose_head(opt: Namespace, ranks: Ranks) -> Head:
+def _choose_head(opt: TrainingSettings, ranks: Ranks) -> Head:
     try:
         backend = resolve_backend(
             opt.loss_backend, ranks.device, torch.bfloat16 if opt.model_dtype == "bf16" else None
@@ -126,24 +94,15 @@ def _choose_head(opt: Namespace, ranks: Ranks) -> Head:
     return Head(label_smoothing=opt.label_smoothing, low_memory=opt.loss_low_memory, backend=backend)
 
 
-def _uses_graphs(opt: Namespace, ranks: Ranks) -> bool:
+def _uses_graphs(opt: TrainingSettings, ranks: Ranks) -> bool:
     possible = ranks.device.type == "cuda" and ranks.count == 1
     if opt.cuda_graphs and not possible:
         raise UserError("cuda_graphs needs a run of one process on one GPU")
     return possible and (opt.cuda_graphs or opt.torch_compile)
 
 
-def _vocabularies(opt: Namespace, checkpoint: Checkpoint | None) -> Vocabularies:
-    if checkpoint and not opt.update_vocab:
-        return dict_to_vocabs(checkpoint["vocab"])
-    vocabs = build_vocabularies(opt)
-    check_as_host(ArgumentParser._validate_vocab_opts, opt)
-    prepare_pretrained_embeddings(opt, vocabs)
-    return vocabs
-
-
 def _open_data(
-    opt: Namespace, vocabs: Vocabularies, batch_size: BatchSize, ranks: Ranks
+    opt: TrainingSettings, vocabs: Vocabularies, batch_size: BatchSize, ranks: Ranks
 ) -> tuple[TrainingData, Validator | None]:
     cache = Path(f"{opt.save_model}.corpora")
     corpora = {
@@ -172,7 +131,7 @@ def _open_data(
 
 
 def _language_learners(
-    models: list[LanguageModel], head: Head, opt: Namespace, ranks: Ranks
+    models: list[LanguageModel], head: Head, opt: TrainingSettings, ranks: Ranks
 ) -> dict[Side, Learner]:
     learners: dict[Side, Learner] = {}
     for model in models:
@@ -182,7 +141,7 @@ def _language_learners(
 
 
 def _restore_optimizers(
-    step: Step, opt: Namespace, checkpoint: Checkpoint, resume: dict[str, Any] | None
+    step: Step, opt: TrainingSettings, checkpoint: Checkpoint, resume: dict[str, Any] | None
 ) -> int:
     """Returns the steps that were done. An averaged checkpoint has no optimiser, and starts at 0."""
     if opt.reset_optim == "all" or not checkpoint.get("optim"):

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-# Name in `early_stopping_criteria` -> its figure, and the sign that makes higher better.
-CRITERIA = {"ppl": ("perplexity", -1), "accuracy": ("accuracy", 1), "bleu": ("bleu", 1)}
+from onmt_npmi.settings.training import CRITERIA
+
 DEFAULT_CRITERIA = ("ppl", "accuracy")
 
 

@@ -1,48 +1,33 @@
 """Starts training: in this process, as one of torchrun's ranks, or as the ranks that `gpu_ranks` names."""
 
-import logging
 import multiprocessing
 import os
 import signal
 import sys
-import threading
-from argparse import Namespace
-from collections.abc import Sequence
+from contextlib import nullcontext
 from multiprocessing.connection import wait
+from pathlib import Path
 
 import torch
-from onmt.bin import train as host_command
-from onmt.utils.logging import init_logger
 
 from onmt_npmi.errors import UserError, exit_on_user_error
-from onmt_npmi.host import rebind
-from onmt_npmi.host.options.parsing import known_keys
-from onmt_npmi.objectives.registry import find_objective
+from onmt_npmi.files import sole_writer
+from onmt_npmi.host.command import parse, start_log, train, training_keys
+from onmt_npmi.host.options import Options
 from onmt_npmi.ranks import join_ranks
+from onmt_npmi.settings import LaunchSettings, freeze
+from onmt_npmi.signals import exit_with_parent
 from onmt_npmi.training.allocator import keep_freed_memory
 from onmt_npmi.training.assembly import build_trainer
+
+__all__ = ["launch", "parse", "train", "training_keys"]
 
 _SECONDS_TO_FOLLOW = 10  # for the other ranks to notice a failure by themselves
 
 
-def parse(arguments: Sequence[str]) -> Namespace:
-    """The options of `onmt_train ARGUMENTS`."""
-    rebind.install()
-    return host_command._get_parser().parse_known_args(list(arguments))[0]
-
-
-def training_keys(objective: str) -> set[str]:
-    """All that a config may hold with this objective."""
-    rebind.install()
-    return known_keys(host_command._get_parser()) | find_objective(objective).options.keys()
-
-
-def train(arguments: Sequence[str]) -> None:
-    """What `onmt_train ARGUMENTS` does, without the need for the import hook."""
-    host_command.train(parse(arguments))
-
-
-def launch(opt: Namespace) -> None:
+def launch(opt: Options) -> None:
+    """Where `train` and `onmt_train` arrive, if the config has an objective."""
+    opt = freeze(LaunchSettings, opt)
     if "LOCAL_RANK" in os.environ or opt.world_size == 1:
         _train_rank(opt)
     elif opt.gpu_ranks:
@@ -53,21 +38,20 @@ def launch(opt: Namespace) -> None:
         )
 
 
-def _train_rank(opt: Namespace) -> None:
+def _train_rank(opt: LaunchSettings) -> None:
     device = _choose_device(opt)
     if device.type == "cpu":
         keep_freed_memory()
     backend = opt.gpu_backend if device.type == "cuda" else "gloo"
     with join_ranks(device, backend=backend, timeout=opt.timeout) as ranks:
-        init_logger(
-            opt.log_file if ranks.rank == 0 else None, log_level=logging.ERROR if ranks.rank else logging.INFO
-        )
-        stop_signal = build_trainer(opt, ranks).run()
+        start_log(opt.log_file, ranks.rank)
+        with sole_writer(Path(opt.save_model)) if ranks.rank == 0 else nullcontext():
+            stop_signal = build_trainer(opt, ranks).run()
     if stop_signal:
         sys.exit(128 + stop_signal)  # as a shell reports it: the run is not finished
 
 
-def _choose_device(opt: Namespace) -> torch.device:
+def _choose_device(opt: LaunchSettings) -> torch.device:
     if torch.cuda.is_available() and (opt.gpu_ranks or "LOCAL_RANK" in os.environ):
         index = int(os.environ.get("LOCAL_RANK", 0))
         if index >= torch.cuda.device_count():
@@ -79,7 +63,10 @@ def _choose_device(opt: Namespace) -> torch.device:
     return torch.device("cpu")
 
 
-def _spawn_ranks(opt: Namespace) -> None:
+def _spawn_ranks(opt: LaunchSettings) -> None:
+    if 0 in opt.gpu_ranks:
+        with sole_writer(Path(opt.save_model)):
+            pass  # or a second copy of this run would meet the first one's ranks at its master_port
     context = multiprocessing.get_context("spawn")
     processes = [
         context.Process(target=_spawned_rank, args=(opt, index)) for index in range(len(opt.gpu_ranks))
@@ -102,7 +89,7 @@ def _spawn_ranks(opt: Namespace) -> None:
         sys.exit(status if status > 0 else 128 - status)
 
 
-def _spawned_rank(opt: Namespace, index: int) -> None:
+def _spawned_rank(opt: LaunchSettings, index: int) -> None:
     os.environ.update(
         MASTER_ADDR=opt.master_ip,
         MASTER_PORT=str(opt.master_port),
@@ -110,13 +97,6 @@ def _spawned_rank(opt: Namespace, index: int) -> None:
         RANK=str(opt.gpu_ranks[index]),
         LOCAL_RANK=str(index),
     )
-    threading.Thread(target=_exit_with_the_launcher, daemon=True).start()
+    exit_with_parent()
     with exit_on_user_error():
         _train_rank(opt)
-
-
-def _exit_with_the_launcher() -> None:
-    """Ranks that outlived a killed launcher would write into the run beside its restart."""
-    if launcher := multiprocessing.parent_process():
-        launcher.join()
-        os._exit(1)

@@ -1,14 +1,13 @@
-"""The host's log lines and TensorBoard curves, with our figures added, and the checks that they allow."""
+"""A run's figures for the log and TensorBoard, and the checks that they allow."""
 
 import time
-from argparse import Namespace
 from typing import Any
 
-from onmt.utils.logging import logger
-from onmt.utils.report_manager import build_report_manager
-
 from onmt_npmi.errors import UserError
+from onmt_npmi.host.reports import Reporter
+from onmt_npmi.log import logger
 from onmt_npmi.ranks import Ranks
+from onmt_npmi.settings import TrainingSettings
 from onmt_npmi.training.tally import Tally, Totals
 
 LOW_ESS = 0.2
@@ -19,10 +18,9 @@ _MODELS = {"tm": "translation model", "source": "source language model", "target
 
 
 class Reports:
-    def __init__(self, opt: Namespace, tally: Tally, ranks: Ranks) -> None:
+    def __init__(self, opt: TrainingSettings, tally: Tally, ranks: Ranks) -> None:
         self.opt, self.tally, self.ranks = opt, tally, ranks
-        self.manager = build_report_manager(opt, ranks.rank)
-        self.manager.start()
+        self.reporter = Reporter(opt, ranks.rank)
         self._low_ess_reports = 0
         self._begin_period()
 
@@ -42,8 +40,7 @@ class Reports:
     ) -> None:
         self.check_losses(step)
         figures = {**figures, **self._period.figures()}
-        statistics = self._period.as_statistics(figures, self._period_start)
-        self.manager.report_training(step, self.opt.train_steps, learning_rate, patience, statistics)
+        self.reporter.training(step, learning_rate, patience, self._period, figures, self._period_start)
         self._begin_period()
         self._low_ess_reports = self._low_ess_reports + 1 if figures.get("ess", 1) < LOW_ESS else 0
         if self._low_ess_reports == LOW_ESS_REPORTS:
@@ -64,21 +61,15 @@ class Reports:
         if totals["tm/non_finite"]:
             raise diverged("the validation loss", step)
         figures = {name: value for name, value in totals.figures().items() if name != "ess"} | metrics
-        statistics = totals.as_statistics(figures, self._period_start)
-        self.manager.report_step(learning_rate, None, step, valid_stats=statistics)
+        basics = self.reporter.validation(step, learning_rate, totals, figures, self._period_start)
         for name, value in figures.items():
             logger.info(f"Validation {'NPMI' if name == 'npmi' else name}: {value:g}")
-        basics = {
-            "perplexity": statistics.ppl(),
-            "accuracy": statistics.accuracy(),
-            "bleu": None,
-            "npmi": None,
+        return {**basics, "bleu": None, "npmi": None} | {
+            name.lower(): value for name, value in figures.items()
         }
-        return basics | {name.lower(): value for name, value in figures.items()}
 
     def close(self) -> None:
-        if self.manager.tensorboard_writer is not None:
-            self.manager.tensorboard_writer.close()
+        self.reporter.close()
 
     def _begin_period(self) -> None:
         self._period, self._period_start = Totals(), time.time()

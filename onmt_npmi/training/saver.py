@@ -1,27 +1,28 @@
 """Writes a run's checkpoints, and keeps the last and the best of them."""
 
 import tempfile
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from onmt.utils.logging import logger
 from torch import nn
 
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, FORMAT_VERSION, save_checkpoint
+from onmt_npmi.checkpoints.format import Extension, save_checkpoint
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.data.vocabularies import Vocabularies
-from onmt_npmi.files import PARTIAL_SUFFIX
+from onmt_npmi.files import clear_leftovers
 from onmt_npmi.host.models.building import saved_form
 from onmt_npmi.host.models.language_models import LanguageModel
+from onmt_npmi.host.options import namespace
 from onmt_npmi.host.tokenizer import embed_tokenizer
+from onmt_npmi.log import logger
+from onmt_npmi.settings import TrainingSettings
 
 
 class Saver:
     def __init__(
         self,
-        opt: Namespace,
+        opt: TrainingSettings,
         model: nn.Module,
         vocabs: Vocabularies,
         language_models: Sequence[LanguageModel],
@@ -30,7 +31,7 @@ class Saver:
     ) -> None:
         self.opt, self.model, self.vocabs, self.language_models = opt, model, vocabs, language_models
         self.run = Run(Path(opt.save_model))
-        self.tokenizer = embed_tokenizer(opt)
+        self.tokenizer = embed_tokenizer(namespace(opt))
         existing = self.run.checkpoints()
         continues = (
             steps_done in existing and opt.train_from and existing[steps_done].samefile(opt.train_from)
@@ -42,18 +43,10 @@ class Saver:
         return bool(self.opt.keep_checkpoint or self.opt.keep_best)
 
     def save(self, step: int, optim: dict[str, Any], extension: dict[str, Any], *, prune: bool) -> None:
-        """`extension` holds the entries of the `npmi` key that change from step to step."""
-        checkpoint = {
-            **saved_form(self.model, self.opt, self.vocabs),
-            "optim": optim,
-            EXTENSION_KEY: {
-                "version": FORMAT_VERSION,
-                "step": step,
-                "language_models": {model.role: model.saved_form() for model in self.language_models},
-                "tokenizer": self.tokenizer,
-                **extension,
-            },
-        }
+        """`extension` holds the fields of `Extension` that change from step to step."""
+        language_models = {model.role: model.saved_form() for model in self.language_models}
+        ours = Extension(step=step, language_models=language_models, tokenizer=self.tokenizer, **extension)
+        checkpoint = ours.added_to({**saved_form(self.model, self.opt, self.vocabs), "optim": optim})
         self._clear_the_way()
         path = self.run.checkpoint_path(step)
         logger.info(f"Saving checkpoint {path}")
@@ -64,9 +57,7 @@ class Saver:
     def _clear_the_way(self) -> None:
         """Another run's checkpoints under our name would be pruned, averaged or resumed as if they were ours."""
         folder, name = self.run.prefix.parent, self.run.prefix.name
-        for path in folder.glob(f".*{PARTIAL_SUFFIX}"):  # what a killed run was writing
-            if path.name.startswith(f".{name}_step_"):
-                path.unlink()
+        clear_leftovers(folder / f"{name}_step_")
         if self._superseded:
             aside = Path(tempfile.mkdtemp(prefix=f"{name}.superseded-", dir=folder))
             logger.warning(f"Moving {len(self._superseded)} checkpoints of an earlier run into {aside}.")

@@ -1,15 +1,12 @@
 """The training loop."""
 
 import zlib
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from onmt.trainer import Trainer as HostTrainer
-from onmt.utils.logging import logger
 from torch import Tensor
 
 from onmt_npmi.data.batch import BatchSize, Pair, collate
@@ -17,10 +14,13 @@ from onmt_npmi.data.blocks import TrainingData
 from onmt_npmi.data.buckets import derive_seed
 from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
+from onmt_npmi.log import logger
 from onmt_npmi.objectives.schedule import Schedule
 from onmt_npmi.ranks import Ranks
+from onmt_npmi.settings import TrainingSettings
 from onmt_npmi.signals import StopRequest
 from onmt_npmi.training.early_stopping import patience_left
+from onmt_npmi.training.moving_average import swapped_in, updated_average
 from onmt_npmi.training.reports import Reports, diverged
 from onmt_npmi.training.saver import Saver
 from onmt_npmi.training.step import MicroBatch, Step
@@ -38,23 +38,13 @@ class Parts:
     saver: Saver
 
 
-class Trainer(HostTrainer):
-    """Keeps the host's schedule of accumulation and its moving average, in a loop that can be resumed."""
-
-    def __init__(self, opt: Namespace, ranks: Ranks, parts: Parts) -> None:
+class Trainer:
+    def __init__(self, opt: TrainingSettings, ranks: Ranks, parts: Parts) -> None:
         translation = parts.step.translation
-        super().__init__(
-            translation.scorer.model,
-            train_loss=None,
-            valid_loss=None,
-            scoring_preparator=None,
-            valid_scorers={},
-            optim=translation.optimizer,
-            accum_count=opt.accum_count,
-            accum_steps=opt.accum_steps,
-            average_decay=opt.average_decay,
-        )
+        assert translation.optimizer, "only a language model can be frozen"
         self.opt, self.ranks, self.parts = opt, ranks, parts
+        self.model, self.optim = translation.scorer.model, translation.optimizer
+        self.moving_average: list[Tensor] | None = None
         self.reports = Reports(opt, parts.step.tally, ranks)
         self.history: list[dict[str, Any]] = []  # one entry for each validation
         self._block: str | None = None  # of the latest step
@@ -92,7 +82,8 @@ class Trainer(HostTrainer):
     def train_step(self) -> None:
         step = self.steps_done + 1
         self._follow_schedules(step)
-        batches = self.parts.data.take_step(self._accum_count(step) * self.ranks.count)
+        accumulation = self.opt.accum_count[_stage(self.opt.accum_steps, step)]
+        batches = self.parts.data.take_step(accumulation * self.ranks.count)
         source_normaliser, target_normaliser = self._normalisers(batches)
         scalars = (torch.tensor(step), torch.tensor(self._c(step)), source_normaliser, target_normaliser)
         own = range(self.ranks.rank, len(batches), self.ranks.count)
@@ -108,11 +99,10 @@ class Trainer(HostTrainer):
                 f"out of GPU memory in step {step}, and no batch is ever dropped. Halve batch_size and double "
                 "accum_count, or set loss_low_memory or lm_shared; then resume"
             ) from None
-        if self.average_decay > 0 and (step - 1) % self.opt.average_every == 0:
-            first = self.moving_average is None  # type: ignore[has-type]
-            self._update_average(step)
-            if first:  # the host's first average is the parameters themselves, not a copy
-                self.moving_average = [value.clone() for value in self.moving_average]  # type: ignore[has-type]
+        if self.opt.average_decay > 0 and (step - 1) % self.opt.average_every == 0:
+            self.moving_average = updated_average(
+                self.moving_average, self.model, step, self.opt.average_decay
+            )
 
     def _normalisers(self, batches: Sequence[Sequence[Pair]]) -> tuple[Tensor, Tensor]:
         """Over all ranks, as the host counts (without EOS), and shared out because DDP takes their mean."""
@@ -126,7 +116,7 @@ class Trainer(HostTrainer):
         return self.parts.schedule(step) if self.parts.schedule else 0.0
 
     def _follow_schedules(self, step: int) -> None:
-        stage = max((i for i, start in enumerate(self.opt.dropout_steps) if step > start), default=0)
+        stage = _stage(self.opt.dropout_steps, step)
         if (dropout := (self.opt.dropout[stage], self.opt.attention_dropout[stage])) != self._dropout:
             logger.info(f"Step {step}: dropout is now {dropout[0]}, and attention dropout {dropout[1]}.")
             self.parts.step.set_dropout(*dropout)
@@ -155,7 +145,7 @@ class Trainer(HostTrainer):
             return False
         self._require_finite(step)
         language = {side: learner.scorer for side, learner in self.parts.step.language.items()}
-        with self._averaged_parameters():
+        with swapped_in(self.moving_average, self.model):
             totals, metrics = self.parts.validator(self.parts.step.translation.scorer, language, step)
         figures = self.reports.report_validation(step, self.optim.learning_rate(), totals, metrics)
         place = {"block": self._block, "cycle": cycle if self._block else None, "data": self._data_id}
@@ -199,7 +189,7 @@ class Trainer(HostTrainer):
                 "block": self._block,
                 "resume": resume,
             }
-            with self._averaged_parameters():
+            with swapped_in(self.moving_average, self.model):
                 self.parts.saver.save(step, self.optim.state_dict(), extension, prune=healthy)
             self.parts.saver.run.write_history(self.history)  # an earlier run's must not stay
         self._saved_step = step
@@ -226,17 +216,12 @@ class Trainer(HostTrainer):
         self.parts.data.load_state_dict(state["data"])
         self.history = list(state["history"])
         if state["unaveraged"]:
-            if self.average_decay > 0:
+            if self.opt.average_decay > 0:
                 self.moving_average = [parameter.detach().clone() for parameter in self.model.parameters()]
             for parameter, value in zip(self.model.parameters(), state["unaveraged"], strict=True):
                 parameter.data.copy_(value)
 
-    @contextmanager
-    def _averaged_parameters(self) -> Iterator[None]:
-        swapped = list(zip(self.model.parameters(), self.moving_average or [], strict=False))
-        trained = [parameter.data for parameter, _ in swapped]
-        for parameter, average in swapped:
-            parameter.data = average
-        yield
-        for (parameter, _), value in zip(swapped, trained, strict=True):
-            parameter.data = value
+
+def _stage(starts: Sequence[int], step: int) -> int:
+    """Which of a key's values holds at `step`. Each takes over after its start."""
+    return max((stage for stage, start in enumerate(starts) if step > start), default=0)

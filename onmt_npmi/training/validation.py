@@ -1,29 +1,30 @@
 """Validation: unweighted perplexity, mean NPMI and translation metrics. Each rank does a share."""
 
 import zlib
-from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import torch
-from onmt.scorers import build_scorers, get_scorers_cls
-from onmt.utils.logging import logger
 
 from npmi_kernels import npmi_weights_from_logprobs
 from onmt_npmi.data.batch import Batch, BatchSize, collate, to_device
 from onmt_npmi.data.corpus import Corpus
-from onmt_npmi.data.encoding import PairEncoder
+from onmt_npmi.data.encoding import Encoder
 from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.host.models.scorers import Scorer, autocast
-from onmt_npmi.host.options.checks import translation_metrics
+from onmt_npmi.host.options import namespace
+from onmt_npmi.host.reports import build_metrics
 from onmt_npmi.host.tokenizer import Tokenizer
+from onmt_npmi.log import logger
 from onmt_npmi.objectives import Weighting
 from onmt_npmi.objectives.base import Side
 from onmt_npmi.ranks import Ranks
+from onmt_npmi.settings import TrainingSettings
+from onmt_npmi.settings.checks import translation_metrics
 from onmt_npmi.text.lines import read_parallel
 from onmt_npmi.training.tally import Tally, Totals
 from onmt_npmi.translation.translator import Decoding, Translator
@@ -33,7 +34,7 @@ _TRANSLATION_BATCH = 128  # sentences
 
 class Validator:
     def __init__(
-        self, opt: Namespace, corpus: Corpus, encoder: PairEncoder, vocabs: Vocabularies, ranks: Ranks
+        self, opt: TrainingSettings, corpus: Corpus, encoder: Encoder, vocabs: Vocabularies, ranks: Ranks
     ) -> None:
         self.opt, self.vocabs, self.ranks = opt, vocabs, ranks
         pairs = list(encoder.encode(corpus, range(corpus.size), training=False))
@@ -50,11 +51,11 @@ class Validator:
             collate([pairs[i] for i in group], vocabs) for group in groups[ranks.rank :: ranks.count]
         ]
 
-        self.metrics = build_scorers(opt, get_scorers_cls(translation_metrics(opt)))
+        self.metrics = build_metrics(opt, translation_metrics(opt))
         if self.metrics:  # every line is translated, blank ones too, so that line i meets reference i
             encoding = opt.data["valid"].get("encoding", opt.encoding)
             self.sources, self.references = zip(*read_parallel(corpus.paths, encoding), strict=True)
-            self.tokenizer = Tokenizer.from_options(opt)
+            self.tokenizer = Tokenizer.from_options(namespace(opt))
 
     def __call__(
         self, translation: Scorer, language: Mapping[Side, Scorer], step: int
@@ -88,7 +89,9 @@ class Validator:
 
     def _translate(self, translation: Scorer, step: int) -> dict[str, float]:
         greedy = Decoding(beam_size=1, batch_size=_TRANSLATION_BATCH)
-        translator = Translator.from_model(translation.model, self.vocabs, self.opt, self.tokenizer, greedy)
+        translator = Translator.from_model(
+            translation.model, self.vocabs, namespace(self.opt), self.tokenizer, greedy
+        )
         share = list(translator.translate(self.sources[self.ranks.rank :: self.ranks.count]))
         outputs = [""] * len(self.sources)
         for rank, lines in enumerate(self.ranks.gather(share)):
@@ -97,10 +100,7 @@ class Validator:
             with atomic_write(Path(self.opt.dump_preds or ".") / f"preds.valid_step_{step}.txt") as file:
                 for source, reference, output in zip(self.sources, self.references, outputs, strict=True):
                     file.write(f"SOURCE: {source}\nREF: {reference}\nPRED: {output}\n\n")
-        return {
-            name: metric["scorer"].compute_score(outputs, list(self.references))
-            for name, metric in self.metrics.items()
-        }
+        return {name: metric(outputs, list(self.references)) for name, metric in self.metrics.items()}
 
 
 @contextmanager

@@ -1,19 +1,19 @@
 """A run's objective and its schedule, from the options."""
 
-from argparse import Namespace
 from typing import Any
 
-from onmt.utils.logging import logger
-
-from onmt_npmi.data.vocabularies import Vocabularies, target_counts
+from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.host.models.scorers import Head
+from onmt_npmi.host.vocabularies import target_counts
+from onmt_npmi.log import logger
 from onmt_npmi.objectives import Objective, Settings
 from onmt_npmi.objectives.registry import find_objective
 from onmt_npmi.objectives.schedule import Schedule, default_start, default_tau
+from onmt_npmi.settings import TrainingSettings, updated, values_of
 
 
 def build_objective(
-    opt: Namespace, vocabs: Vocabularies, head: Head, resume: dict[str, Any] | None
+    opt: TrainingSettings, vocabs: Vocabularies, head: Head, resume: dict[str, Any] | None
 ) -> Objective:
     kind = find_objective(opt.objective)
     target_tokens = tuple(vocabs["tgt"].ids_to_tokens)
@@ -25,19 +25,29 @@ def build_objective(
         source_tokens=tuple(vocabs["src"].ids_to_tokens),
         target_tokens=target_tokens,
         target_counts=resume.get("target_counts") if resume else target_counts(opt, target_tokens),
-        options={name: getattr(opt, name) for name in kind.options},
+        options={name: value for name, value in values_of(opt).items() if name in kind.options},
     )
     return kind(settings)
 
 
-def build_schedule(opt: Namespace, objective: Objective, *, origin: int) -> Schedule | None:
-    """Writes the defaults into `opt`, so that a run that is made longer keeps its schedule."""
+def settle_schedule(opt: TrainingSettings, objective: Objective, *, origin: int) -> TrainingSettings:
+    """With the defaults filled in. The checkpoint stores them, so a run that is made longer keeps its schedule."""
+    if objective.default_schedule is None:
+        return opt
+    steps = opt.train_steps - origin
+    return updated(
+        opt,
+        weight_schedule=opt.weight_schedule or objective.default_schedule,
+        weight_tau=opt.weight_tau or default_tau(steps),
+        weight_start=origin + default_start(steps) if opt.weight_start is None else opt.weight_start,
+    )
+
+
+def build_schedule(opt: TrainingSettings, objective: Objective, *, origin: int) -> Schedule | None:
     if objective.default_schedule is None:
         return None
-    steps = opt.train_steps - origin
-    opt.weight_schedule = opt.weight_schedule or objective.default_schedule
-    opt.weight_tau = opt.weight_tau or default_tau(steps)
-    opt.weight_start = origin + default_start(steps) if opt.weight_start is None else opt.weight_start
+    opt, steps = settle_schedule(opt, objective, origin=origin), opt.train_steps - origin
+    assert opt.weight_schedule and opt.weight_tau is not None and opt.weight_start is not None
     schedule = Schedule(
         kind=opt.weight_schedule,
         c0=opt.weight_c0,

@@ -78,9 +78,10 @@ def test_a_vocabulary_that_does_not_fit_is_refused_with_file_and_line(tiny, case
 def test_vocabularies_have_the_hosts_ids_and_each_special_token_once(tiny, cases, tmp_path):
     from onmt.inputters import build_vocab
 
-    from onmt_npmi.data.vocabularies import build_vocabularies
+    from onmt_npmi.host.options import namespace
+    from onmt_npmi.host.vocabularies import build_vocabularies
 
-    opt = tiny.trainer(tmp_path).opt
+    opt = namespace(tiny.trainer(tmp_path).opt)
     for opt.src_vocab_size, opt.src_words_min_frequency in [(32768, 0), (50, 0), (100, 30)]:
         stock = build_vocab(opt, {"src": [], "tgt": []})
         assert build_vocabularies(opt)["src"].ids_to_tokens == stock["src"].ids_to_tokens

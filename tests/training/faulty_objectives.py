@@ -24,6 +24,8 @@ class Watched(CrossEntropy):
         if rank == "1" and batch.step == 3:
             if fault == "error":
                 raise UserError("the disk is on fire")
+            if fault == "wordless":
+                raise MemoryError
             if fault == "slow":
                 validate = Validator.__call__
                 Validator.__call__ = lambda *args: time.sleep(5) or validate(*args)

@@ -1,13 +1,14 @@
 """Language models trained beforehand, and objectives from outside the package."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
 import yaml
 
 from onmt_npmi.checkpoints.format import load_checkpoint
-from onmt_npmi.training.launch import train
+from onmt_npmi.training.launch import parse, train
 from tests.conftest import ROOT
 from tests.tiny import latest
 
@@ -49,6 +50,56 @@ def test_lm_from_refuses_another_vocabulary(tiny, tmp_path, pretrained):
     (tmp_path / "reordered").write_text("\n".join(reversed(lines)), encoding="utf-8")
     with pytest.raises(SystemExit, match=r"lm_step_2\.pt has a different vocabulary"):
         tiny.train(tmp_path, lm_from=str(pretrained), src_vocab=str(tmp_path / "reordered"))
+
+
+@pytest.mark.parametrize(("objective", "sides"), [("npmi", ["source", "target"]), ("cbmi", ["target"])])
+def test_a_shared_language_model_records_the_sides_that_it_learnt(tiny, tmp_path, objective, sides):
+    def recorded(run):
+        return latest(run)["npmi"]["language_models"]["shared"]["sides"]
+
+    keys = {"lm_shared": True, "train_steps": 1}
+    run = tiny.train(tmp_path, objective=objective, **keys)
+    assert recorded(run) == sides
+    keys["lm_from"] = str(run.last(1)[0])
+    assert recorded(tiny.train(tmp_path / "frozen", lm_frozen=True, **keys)) == sides
+    assert recorded(tiny.train(tmp_path / "trained", **keys)) == ["source", "target"]
+
+
+@pytest.fixture
+def with_option(tiny, tmp_path):
+    """The arguments of a run whose objective has this one option."""
+
+    def with_option(name, default, *flags):
+        (tmp_path / "own.py").write_text(
+            "from onmt_npmi.objectives import Objective, Option\n"
+            f"class Own(Objective):\n    options = {{{name!r}: Option({default!r}, 'Its own.')}}\n"
+        )
+        return ["-config", str(tiny.config(tmp_path, objective=f"{tmp_path}/own.py:Own")), *flags]
+
+    return with_option
+
+
+def test_an_option_named_like_a_built_in_objectives_keeps_its_own_default_and_type(with_option):
+    assert parse(with_option("margin_lambda", "auto")).margin_lambda == "auto"
+    assert parse(with_option("margin_lambda", "auto", "-margin_lambda", "high")).margin_lambda == "high"
+
+
+@pytest.mark.parametrize("name", ["heads", "weight_start"])
+def test_an_option_named_like_a_key_of_the_trainer_is_never_ignored(with_option, caplog, name):
+    arguments = with_option(name, 3)
+    with pytest.raises(SystemExit, match=f"option '{name}' is a key of onmt_train already.*rename"):
+        parse(["-objective", yaml.safe_load(Path(arguments[1]).read_text())["objective"]])
+    assert getattr(parse([*arguments, f"-{name}", "4"]), name) == 4
+    assert "one value sets both" in caplog.text
+
+
+def test_a_true_or_false_option_takes_every_spelling_and_nothing_else(with_option, capsys):
+    for words, expected in [("true yes on ON 1", True), ("False no off 0", False)]:
+        for word in words.split():
+            assert parse(with_option("flag", False, "-flag", word)).flag is expected
+    with pytest.raises(SystemExit):
+        parse(with_option("flag", False, "-flag", "ture"))
+    assert "must be true or false" in capsys.readouterr().err
 
 
 def test_the_manuals_own_objective(tiny, tmp_path, monkeypatch):

@@ -11,6 +11,28 @@ from onmt_npmi.training.launch import train
 from tests.tiny import latest, weights
 
 
+def test_a_second_training_is_refused_until_the_first_is_killed(tiny, tmp_path):
+    keys = {"objective": "ce", "resume": True, "save_checkpoint_steps": 5, "num_workers": 2}
+    config = tiny.config(tmp_path / "first", save_model=str(tmp_path / "model"), train_steps=0, **keys)
+    context, run = multiprocessing.get_context("forkserver"), Run(tmp_path / "model")
+    context.set_forkserver_preload(["onmt_npmi.training.launch", "torch._dynamo"])
+    first = context.Process(target=train, args=(["-config", str(config)],))
+    first.start()
+    try:
+        while first.is_alive() and not run.checkpoints():
+            time.sleep(0.01)
+        for launcher in ({}, {"world_size": 2, "gpu_ranks": [0, 1], "gpu_backend": "gloo"}):
+            with pytest.raises(SystemExit, match="model: another process is writing here"):
+                tiny.train(tmp_path, **keys, **launcher, master_ip="127.0.0.1")
+        assert first.is_alive()
+    finally:
+        first.kill()
+        first.join()
+    steps = max(run.checkpoints()) + 1
+    assert max(tiny.train(tmp_path, train_steps=steps, **keys).checkpoints()) == steps
+    assert not list(tmp_path.glob("*superseded*"))
+
+
 @pytest.mark.slow
 def test_twenty_kills_at_random_times_lose_nothing(tiny, tmp_path):
     # A checkpoint at every step puts many of the kills inside a write.

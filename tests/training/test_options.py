@@ -6,6 +6,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from onmt_npmi.training.launch import parse, train
+from tests.conftest import ROOT
 from tests.tiny import latest, run_command, script
 
 
@@ -113,10 +114,38 @@ def test_the_stock_commands_train_and_translate(tiny, tmp_path):
     assert len((tmp_path / "out").read_text(encoding="utf-8").splitlines()) == 20
 
 
-def test_the_hook_imports_nothing_heavy():
-    result = run_command(sys.executable, "-c", "import sys; print(*sys.modules)")
-    assert "onmt_npmi.host.hook" in result.stdout.split()
-    assert not {"torch", "onmt", "yaml"} & set(result.stdout.split())
+def test_the_hook_is_installed_and_imports_nothing_but_itself():
+    installed = run_command(sys.executable, "-c", "import sys; print(*sys.modules)")
+    assert "onmt_npmi.host.hook" in installed.stdout.split()
+    code = "import sys; old = set(sys.modules); import onmt_npmi.host.hook; print(*set(sys.modules) - old)"
+    bare = run_command(sys.executable, "-S", "-c", code, PYTHONPATH=str(ROOT))
+    assert set(bare.stdout.split()) == {f"onmt_npmi{end}" for end in ("", ".moved", ".host", ".host.hook")}
+
+
+ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\n" for i in range(30))
+
+
+@pytest.mark.parametrize("objective", ["ce", None])
+@pytest.mark.parametrize("flag", ["-config", "--conf"])
+@pytest.mark.parametrize("text", [ALIASES, f"a: {'[' * 5000}{']' * 5000}"], ids=["aliases", "brackets"])
+def test_yaml_past_the_limits_never_reaches_the_hosts_parser(tiny, tmp_path, objective, flag, text):
+    config = tiny.config(tmp_path, objective=objective)
+    config.write_text(config.read_text(encoding="utf-8") + text, encoding="utf-8")
+    with pytest.raises(SystemExit, match=r"error: .*train\.yaml:\d+: "):
+        parse([flag, str(config)])
+
+
+@pytest.mark.parametrize("text", [ALIASES, "[" * 5000, "{a: "], ids=["aliases", "brackets", "cut short"])
+def test_nor_does_yaml_inside_the_value_of_data(tiny, tmp_path, text):
+    with pytest.raises(SystemExit, match=r"error: `data`:\d+: "):
+        tiny.train(tmp_path, data=text)
+
+
+def test_ranks_wait_half_an_hour_for_gradients_unless_told_otherwise(tiny, tmp_path):
+    def timeout(**keys):
+        return parse(["-config", str(tiny.config(tmp_path, **keys))]).timeout
+
+    assert (timeout(), timeout(timeout=60), timeout(objective=None)) == (1800, 60, 60)
 
 
 class Payload:

@@ -10,6 +10,8 @@ import pytest
 import torch
 
 from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.files import sole_writer
+from onmt_npmi.quality.judge import SETTLING_BATCHES
 from onmt_npmi.training.launch import train
 from tests.tiny import latest, run_command, script, weights
 
@@ -81,6 +83,29 @@ def test_two_ranks_match_one_rank_that_accumulates_even_across_a_resume(tiny, tm
     assert_matches_one_rank(tiny, tmp_path, **keys)
 
 
+def test_robust_on_two_ranks_keeps_each_ranks_statistics_and_resumes_bit_for_bit(tiny, tmp_path):
+    def trained(name, *lengths):
+        for steps in lengths:
+            keys = {**SGD, "objective": "robust", "batch_size": 100, "resume": True}
+            statuses, logs = two_nodes(tiny.config(tmp_path / name, train_steps=steps, **keys))
+            assert statuses == [0, 0], logs
+        return latest(Run(tmp_path / name / "model"))
+
+    end = SETTLING_BATCHES + 6  # no pair loses weight before they settle
+    whole, resumed = trained("whole", end), trained("resumed", end - 3, end)
+    torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
+    first, second = whole["npmi"]["resume"]["objectives"]
+    assert first["quality.batches"] == second["quality.batches"] == end
+    assert any(not torch.equal(first[name], second[name]) for name in first)
+
+
+def test_a_busy_save_model_stops_every_rank(tiny, tmp_path):
+    with sole_writer(tmp_path / "model"):
+        statuses, logs = two_nodes(tiny.config(tmp_path))
+    assert statuses == [1, 1]
+    assert all("another process is writing here" in log for log in logs)
+
+
 def watched(tiny, folder, fault="", **keys):
     return tiny.config(folder, objective=WATCHED, seen=str(folder / "seen"), fault=fault or None, **keys)
 
@@ -101,7 +126,11 @@ def test_all_ranks_wait_for_a_slow_validation_and_stop_early_together(tiny, tmp_
 
 @pytest.mark.parametrize(
     ("fault", "status", "cause"),
-    [("error", 1, "rank 1 failed: the disk is on fire"), ("SIGKILL", -9, "another rank was killed")],
+    [
+        ("error", 1, "rank 1 failed: the disk is on fire"),
+        ("wordless", 1, "rank 1 failed: MemoryError"),
+        ("SIGKILL", -9, "another rank was killed"),
+    ],
 )
 def test_when_one_rank_dies_the_other_exits_with_the_cause(tiny, tmp_path, fault, status, cause):
     statuses, logs = two_nodes(watched(tiny, tmp_path, fault))

@@ -16,20 +16,19 @@ from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.models.compilation import compile_layers
 from onmt_npmi.host.models.layers import speed_up
+from onmt_npmi.host.options import Options, namespace
 
 
 def build_model(
-    opt: Namespace,
+    opt: Options,
     vocabs: Vocabularies,
     saved: Mapping[str, Any] | None,
     device: torch.device,
     *,
     compiled: bool,
 ) -> nn.Module:
-    if opt.self_attn_type == "scaled-dot-flash":
-        opt.self_attn_type = (
-            "scaled-dot"  # the same function without the host's GPU branch; see FusedAttention
-        )
+    opt = namespace(opt)
+    avoid_flash_branch(opt)
     on_cpu = Namespace(world_size=1, parallel_mode="data_parallel", gpu_ranks=[])
     # The host empties the dictionaries that it loads from.
     weights = saved and {**saved, "model": dict(saved["model"]), "generator": dict(saved["generator"])}
@@ -52,6 +51,18 @@ def build_model(
     return model
 
 
+def avoid_flash_branch(opt: Namespace) -> None:
+    """The same function without the host's GPU branch; see FusedAttention."""
+    if opt.self_attn_type == "scaled-dot-flash":
+        opt.self_attn_type = "scaled-dot"
+
+
+def uses_every_parameter(opt: Options) -> bool:
+    """Whether each is sure to get a gradient from every batch."""
+    opt = namespace(opt)
+    return opt.decoder_type.startswith("transformer") and not (opt.num_experts or opt.parallel_residual)
+
+
 def _draw_embeddings(model: nn.Module) -> None:
     """Glorot's shrink as the vocabulary grows, until the position encoding drowns the words."""
     for module in model.modules():
@@ -59,7 +70,7 @@ def _draw_embeddings(model: nn.Module) -> None:
             nn.init.normal_(module.word_lut.weight, std=module.word_lut.embedding_dim**-0.5)
 
 
-def saved_form(model: nn.Module, opt: Namespace, vocabs: Vocabularies) -> dict[str, Any]:
+def saved_form(model: nn.Module, opt: Options, vocabs: Vocabularies) -> dict[str, Any]:
     """The keys by which the host's checkpoints describe one model."""
     return {
         "model": {
@@ -67,5 +78,5 @@ def saved_form(model: nn.Module, opt: Namespace, vocabs: Vocabularies) -> dict[s
         },
         "generator": dict(model.generator.state_dict()),  # type: ignore[union-attr]
         "vocab": vocabs_to_dict(vocabs),
-        "opt": opt,
+        "opt": namespace(opt),
     }

@@ -13,11 +13,12 @@ from onmt.utils.logging import logger
 from onmt.utils.parse import ArgumentParser
 from torch import nn
 
-from onmt_npmi.checkpoints.format import EXTENSION_KEY, load_checkpoint
+from onmt_npmi.checkpoints.format import Extension, load_checkpoint
 from onmt_npmi.data.buckets import derive_seed
 from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.models.building import build_model, saved_form
+from onmt_npmi.host.options import Options, namespace
 from onmt_npmi.objectives.base import Side
 
 SHARED = "shared"
@@ -31,19 +32,22 @@ class LanguageModel:
     opt: Namespace
     vocabs: Vocabularies
     pretrained: bool
+    learnt: Sequence[Side] | None = None  # the sides that a frozen model was trained on, if known
 
     def saved_form(self) -> dict[str, Any]:
-        return {**saved_form(self.model, self.opt, self.vocabs), "pretrained": self.pretrained}
+        ours = {"pretrained": self.pretrained, "sides": list(self.learnt or self.sides)}
+        return saved_form(self.model, self.opt, self.vocabs) | ours
 
 
 def build_language_models(
-    opt: Namespace,
+    opt: Options,
     vocabs: Vocabularies,
     sides: Sequence[Side],
     continued: Mapping[str, Any],
     device: torch.device,
 ) -> list[LanguageModel]:
     """One for each of `sides`, or one for both. `continued` holds those of the run's own checkpoint."""
+    opt = namespace(opt)
     roles: dict[str, tuple[Side, ...]] = {side: (side,) for side in sides}
     if opt.lm_shared and sides:
         roles = {SHARED: tuple(sides)}
@@ -72,6 +76,7 @@ def build_language_models(
                 opt=own_opt,
                 vocabs=own_vocabs,
                 pretrained=was_pretrained,
+                learnt=saved.get("sides") if saved and was_pretrained and opt.lm_frozen else None,
             )
         )
     return models
@@ -119,7 +124,7 @@ def _load_pretrained(paths: Sequence[str], *, shared: bool) -> dict[str, dict[st
     found = {}
     for role, path in zip([SHARED] if shared else ["source", "target"][-len(paths) :], paths, strict=True):
         checkpoint = load_checkpoint(Path(path))
-        inside = checkpoint.get(EXTENSION_KEY, {}).get("language_models", {})
+        inside = Extension.of(checkpoint).language_models
         if checkpoint["opt"].model_task == "lm":
             inside = {role: checkpoint}
         if role not in inside:

@@ -1,4 +1,4 @@
-"""What we refuse before training starts: options that we cannot honour, and values that make no sense."""
+"""What we refuse before training starts: the host's options that we cannot honour, or that it leaves unchecked."""
 
 import math
 from argparse import Namespace
@@ -6,15 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import yaml
 from onmt.scorers import AVAILABLE_SCORERS
 from onmt.transforms import AVAILABLE_TRANSFORMS
 from onmt.utils.parse import ArgumentParser
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.host.options.keys import CORPUS_KEYS
-from onmt_npmi.text.config import EMBEDDING_FILE_KEYS, refuse_unknown_keys
-from onmt_npmi.training.early_stopping import CRITERIA
+from onmt_npmi.settings import TrainingSettings, freeze
+from onmt_npmi.settings.checks import check_settings, refuse_first, translation_metrics
+from onmt_npmi.text.config import EMBEDDING_FILE_KEYS, parse_yaml, refuse_unknown_keys
 
 # Host option -> the values that we honour.
 HONOURED: dict[str, tuple[Any, ...]] = {
@@ -45,21 +44,14 @@ HONOURED: dict[str, tuple[Any, ...]] = {
 }
 _REFUSED_TRANSFORMS = ("docify", "inferfeats", "insert_mask_before_placeholder")
 
-_POSITIVE = (
-    *("batch_size", "valid_batch_size", "bucket_size", "accum_count", "valid_steps", "report_every"),
-    *("weight_tau", "adam_eps", "bt_block_steps", "bt_block_passes", "average_every", "batch_size_multiple"),
-    *("lm_layers", "lm_hidden_size", "lm_heads", "lm_ff"),
-)
-_NOT_NEGATIVE = (
-    "learning_rate",
-    "weight_cap",
-    "weight_start",
-    "keep_best",
-    "num_workers",
-    "save_checkpoint_steps",
-    "train_steps",
-)
-_SHARES = ("weight_c0", "weight_r", "label_smoothing", "dropout", "attention_dropout")
+CORPUS_KEYS = {
+    *("path_src", "path_tgt", "path_txt", "path_align", "transforms", "weight", "synthetic", "encoding"),
+    # The host's transforms read these from each corpus.
+    *("src_prefix", "tgt_prefix", "src_suffix", "tgt_suffix", "src_lang", "tgt_lang", "penn", "norm_numbers"),
+    *("norm_quote_commas", "pre_replace_unicode_punct", "post_remove_control_chars", "upper_corpus_ratio"),
+    *("src_eq_tgt", "same_char", "same_word", "scripts_ok", "scripts_nok", "src_tgt_ratio", "langid"),
+    *("avg_tok_min", "avg_tok_max"),
+}
 
 
 def check_as_host(validate: Callable[[Namespace], None], opt: Namespace) -> None:
@@ -67,12 +59,12 @@ def check_as_host(validate: Callable[[Namespace], None], opt: Namespace) -> None
     try:
         validate(opt)
     except (AssertionError, ValueError) as error:
-        raise UserError(" ".join(str(error).split())) from None
+        raise UserError(" ".join(str(error).split()) or f"OpenNMT-py's {validate.__name__} failed") from None
 
 
 def check_data(opt: Namespace) -> None:
     """Check the `data` block, and let the host turn it from text into a mapping."""
-    corpora = yaml.safe_load(opt.data)
+    corpora = parse_yaml(opt.data, "`data`")
     if not isinstance(corpora, dict) or not all(isinstance(corpus, dict) for corpus in corpora.values()):
         raise UserError("`data` must map each corpus's name to its keys, such as path_src and path_tgt")
     if not corpora.keys() - {"valid"}:
@@ -112,41 +104,22 @@ def check_options(opt: Namespace) -> None:
         if (value := getattr(opt, key)) not in honoured:
             others = f"; use one of {', '.join(honoured)}" if key == "optim" else "; remove it"
             raise UserError(f"`{key}: {value}` cannot be used with `objective`{others}")
-    _check_range(opt, _POSITIVE, "above 0", lambda value: 0 < value < math.inf)
-    _check_range(opt, _NOT_NEGATIVE, "0 or more", lambda value: value >= 0)
-    _check_range(opt, _SHARES, "from 0 to 1", lambda value: 0 <= value <= 1)
+    settings = freeze(TrainingSettings, opt)
+    check_settings(settings)
     refuse_unknown_keys(opt.valid_metrics, AVAILABLE_SCORERS, "valid_metrics")
-    refuse_unknown_keys(
-        [name.lower() for name in opt.early_stopping_criteria or []], CRITERIA, "early_stopping_criteria"
-    )
 
-    kinds = {bool(c.get("synthetic")) for name, c in opt.data.items() if name != "valid" and c["weight"] > 0}
-    blocks = opt.bt_regime == "block"
     transformer = opt.encoder_type == opt.decoder_type == "transformer" or opt.model_task == "lm"
-    for faulty, message in [
-        (opt.seed >= 2**32, "seed must be under 2 ** 32"),
-        (min(opt.accum_steps) > 0, "accum_steps must begin with 0"),
+    refuse_first(
         (opt.decay_method != "none" and opt.warmup_steps <= 0, "warmup_steps must be above 0"),
-        (not kinds, "every training corpus has weight 0"),
-        (
-            blocks and len(kinds) < 2,
-            "bt_regime block needs an authentic corpus and one with `synthetic: true`",
-        ),
-        (opt.bt_block_steps and opt.bt_block_passes, "give bt_block_steps or bt_block_passes, not both"),
-        (opt.bt_tag and " " in opt.bt_tag, "bt_tag must be one token, without spaces"),
-        (opt.lm_shared and not opt.share_vocab, "lm_shared needs a joint vocabulary: set share_vocab"),
         (opt.share_embeddings and not opt.share_vocab, "share_embeddings needs share_vocab"),
-        (opt.lm_frozen and not opt.lm_from, "lm_frozen needs lm_from"),
-        (len(opt.lm_from) > 2, "lm_from takes one or two files: TARGET, or SOURCE TARGET"),
         (opt.model_task == "lm" and opt.objective != "ce", "model_task lm trains with `objective: ce` alone"),
-        (opt.model_task == "lm" and translation_metrics(opt), "a language model has no validation BLEU"),
+        (opt.model_task == "lm" and translation_metrics(settings), "a language model has no validation BLEU"),
         (opt.decay_method.startswith("noam") and opt.hidden_size <= 0, "decay_method noam needs hidden_size"),
         (not opt.param_init and not opt.param_init_glorot, "`param_init: 0` needs `param_init_glorot: true`"),
         (
             opt.param_init_normal_embeddings and any(getattr(opt, key) for key in EMBEDDING_FILE_KEYS),
             "param_init_normal_embeddings would overwrite the pretrained embeddings; remove one of the two",
         ),
-        (not 0 < opt.learning_rate_cooldown <= 1, "learning_rate_cooldown must be above 0, and 1 at most"),
         (transformer and opt.dec_hid_size % opt.heads, "hidden_size must be a multiple of heads"),
         (
             transformer and {opt.src_word_vec_size, opt.tgt_word_vec_size} != {opt.dec_hid_size},
@@ -161,25 +134,4 @@ def check_options(opt: Namespace) -> None:
             (opt.cuda_graphs or opt.torch_compile) and opt.max_relative_positions < 0,
             "cuda_graphs and torch_compile cannot follow the growing tables of rotary or ALiBi positions",
         ),
-        (
-            "valid" not in opt.data and (opt.early_stopping or translation_metrics(opt)),
-            "early_stopping, keep_best and valid_metrics need a corpus named `valid`",
-        ),
-    ]:
-        if faulty:
-            raise UserError(message)
-
-
-def translation_metrics(opt: Namespace) -> list[str]:
-    """`valid_metrics`, and BLEU if checkpoints or early stopping depend on it."""
-    needs_bleu = opt.keep_best or "bleu" in [name.lower() for name in opt.early_stopping_criteria or []]
-    return list(dict.fromkeys([*opt.valid_metrics, *(["BLEU"] if needs_bleu else [])]))
-
-
-def _check_range(
-    opt: Namespace, keys: tuple[str, ...], expected: str, holds: Callable[[float], bool]
-) -> None:
-    for key in keys:
-        value = getattr(opt, key)
-        if value is not None and not all(map(holds, value if isinstance(value, list) else [value])):
-            raise UserError(f"{key} must be {expected}, not {value}")
+    )

@@ -7,27 +7,29 @@ import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import yaml
 from onmt import opts
 from onmt.utils.logging import logger
 from onmt.utils.parse import ArgumentParser
 
 from onmt_npmi.errors import UserError, exit_on_user_error
-from onmt_npmi.host.options.keys import KEYS, objective_keys
 from onmt_npmi.objectives.registry import find_objective
-from onmt_npmi.text.config import describe_unknown_key, read_yaml
-from onmt_npmi.text.lines import read_lines
+from onmt_npmi.settings.flags import BUILT_IN_OPTIONS, KEYS, objective_keys
+from onmt_npmi.text.config import compose_yaml, describe_unknown_key, read_yaml
 
 _OUR_PREFIXES = ("weight_", "lm_", "bt_", "npmi", "cbmi", "objective")
 _FLAG = re.compile(r"--?([A-Za-z_][\w-]*)(?:=.*)?", re.DOTALL)
+_TIMEOUT = 1800  # seconds to wait for gradients; the host's 60 is less than a rank may take to compile
 
 Parsed = tuple[argparse.Namespace, list[str]]
 
 
 def extend_parser(parser: ArgumentParser) -> None:
-    _add_keys(parser, "onmt-npmi", KEYS)
+    group = parser.add_argument_group("onmt-npmi")
+    for name, flag in KEYS.items():
+        group.add(f"-{name}", f"--{name}", **flag)
+    parser._config_file_open_func = _open_config
     model_dtype = parser._option_string_actions.get("-model_dtype")
     if model_dtype:
         model_dtype.choices = [*model_dtype.choices, "bf16"]
@@ -45,11 +47,24 @@ def known_keys(parser: ArgumentParser) -> set[str]:
     return _names(parser) | _other_commands_names()
 
 
-def _add_keys(parser: ArgumentParser, title: str, keys: Mapping[str, Mapping[str, Any]]) -> None:
-    group = parser.add_argument_group(title)
-    for name, settings in keys.items():
-        if f"-{name}" not in parser._option_string_actions:
-            group.add(f"-{name}", f"--{name}", **settings)
+def _open_config(path: str) -> IO[str]:
+    """However the flag was spelt, the host's parser gets no file that is past our reader's limits."""
+    with exit_on_user_error():
+        read_yaml(Path(path))
+    return Path(path).open(encoding="utf-8")
+
+
+def _add_objective_keys(parser: ArgumentParser, objective: str, given: Collection[str]) -> None:
+    for name, flag in objective_keys(find_objective(objective).options).items():
+        taken = parser._option_string_actions.get(f"-{name}")
+        # The objective's own type and default replace a built-in one's. A parser may be used twice.
+        if taken is None or name in BUILT_IN_OPTIONS or taken.help == flag["help"]:
+            vars(taken or parser.add(f"-{name}", f"--{name}")).update(flag)
+            continue
+        clash = f"objective '{objective}': its option '{name}' is a key of onmt_train already"
+        if name not in given and taken.default != flag["default"]:
+            raise UserError(f"{clash}, with another default; rename the option")
+        logger.warning(f"{clash}, so one value sets both.")
 
 
 def _names(parser: ArgumentParser) -> set[str]:
@@ -80,7 +95,8 @@ def _parse(
         if path:
             given |= _locate_keys(path, refuse_repeats=bool(objective))
         if objective:
-            _add_keys(parser, "the objective", objective_keys(find_objective(str(objective)).options))
+            _add_objective_keys(parser, str(objective), given)
+            parser.set_defaults(timeout=_TIMEOUT)
             parser._ignore_unknown_config_file_keys = True  # or `model: x` would be read as a prefix
         _check_keys(given, known_keys(parser), strict=bool(objective))
 
@@ -105,7 +121,7 @@ def _flag_value(args: Sequence[str], name: str) -> str | None:
 def _locate_keys(path: str, *, refuse_repeats: bool) -> dict[str, str]:
     """Key -> its file and line."""
     places: dict[str, str] = {}
-    mapping = yaml.compose("\n".join(read_lines(path)), yaml.SafeLoader)
+    mapping = compose_yaml(Path(path))
     for key, _ in mapping.value if mapping else []:
         place = f"{path}:{key.start_mark.line + 1}"
         if key.value in places and refuse_repeats:

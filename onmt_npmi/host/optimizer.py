@@ -1,0 +1,72 @@
+"""OpenNMT-py's optimisers and rate schedules."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from onmt.utils.optimizers import Optimizer, build_torch_optimizer, make_learning_rate_decay_fn
+from torch import nn
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.host.options import Options, namespace
+
+
+class ModelOptimizer(Optimizer):
+    """The host's optimiser and schedules, with fused Adam, Adam's epsilon, and a loss scale that is saved."""
+
+    def __init__(self, model: nn.Module, opt: Options, device: torch.device) -> None:
+        opt = namespace(opt)
+        optimizer = build_torch_optimizer(model, opt)
+        if opt.optim == "adam":
+            optimizer = torch.optim.Adam(
+                optimizer.param_groups[0]["params"],
+                lr=opt.learning_rate,
+                betas=(opt.adam_beta1, opt.adam_beta2),
+                eps=opt.adam_eps,
+                fused=device.type == "cuda" or torch.__version__ >= "2.4",
+            )
+        super().__init__(optimizer, opt.learning_rate, _rate_schedule(opt), opt.max_grad_norm)
+        if opt.model_dtype == "fp16":
+            self._fp16, self._scaler = "amp", _loss_scaler(device)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        for group in state["optimizer"]["param_groups"]:
+            if "fused" in group:
+                group["fused"] = None  # the stock trainer may load this where Adam cannot be fused
+        return {**state, "loss_scale": self._scaler.state_dict() if self.amp else None}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "optimizer" in state:  # the moments are the checkpoint's, and the settings are this run's
+            settings = self._optimizer.state_dict()["param_groups"]
+            if [len(group["params"]) for group in state["optimizer"]["param_groups"]] != [
+                len(settings[0]["params"])
+            ]:
+                raise UserError(
+                    "other parameters are trained than in the checkpoint; set `reset_optim: states`"
+                )
+            state = {**state, "optimizer": {**state["optimizer"], "param_groups": settings}}
+        super().load_state_dict(state)
+        if self.amp and state.get("loss_scale"):
+            self._scaler.load_state_dict(state["loss_scale"])
+
+
+def _rate_schedule(opt: Namespace) -> Callable[[int], float]:
+    """The host's decay counts steps. The cooldown counts shares of the run, so it follows `train_steps`."""
+    decay = make_learning_rate_decay_fn(opt) or (lambda step: 1.0)
+
+    def schedule(step: int) -> float:
+        sixteenths = 16 * step // opt.train_steps if opt.train_steps > 0 else 0
+        return decay(step) * opt.learning_rate_cooldown ** max(sixteenths - 11, 0)
+
+    return schedule
+
+
+def _loss_scaler(device: torch.device) -> Any:
+    if hasattr(torch.amp, "GradScaler") and "device" in inspect.signature(torch.amp.GradScaler).parameters:
+        return torch.amp.GradScaler(device.type)
+    if device.type != "cuda":
+        raise UserError("model_dtype fp16 needs a GPU on this version of torch")
+    return torch.cuda.amp.GradScaler()

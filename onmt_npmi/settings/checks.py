@@ -1,0 +1,51 @@
+"""Values that make no sense, alone or together."""
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.settings.keys import declared
+from onmt_npmi.settings.training import CRITERIA, TrainingSettings
+from onmt_npmi.text.config import refuse_unknown_keys
+
+
+def check_settings(opt: TrainingSettings) -> None:
+    for name, key in declared(TrainingSettings).items():
+        value = getattr(opt, name)
+        numbers = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        if key.range and not all(map(key.range.holds, numbers)):
+            raise UserError(f"{name} must be {key.range.expected}, not {value}")
+    refuse_unknown_keys(_criteria(opt), CRITERIA, "early_stopping_criteria")
+
+    kinds = {bool(c.get("synthetic")) for name, c in opt.data.items() if name != "valid" and c["weight"] > 0}
+    refuse_first(
+        (min(opt.accum_steps) > 0, "accum_steps must begin with 0"),
+        (not kinds, "every training corpus has weight 0"),
+        (
+            opt.bt_regime == "block" and len(kinds) < 2,
+            "bt_regime block needs an authentic corpus and one with `synthetic: true`",
+        ),
+        (opt.bt_block_steps and opt.bt_block_passes, "give bt_block_steps or bt_block_passes, not both"),
+        (opt.bt_tag and " " in opt.bt_tag, "bt_tag must be one token, without spaces"),
+        (opt.lm_shared and not opt.share_vocab, "lm_shared needs a joint vocabulary: set share_vocab"),
+        (opt.lm_frozen and not opt.lm_from, "lm_frozen needs lm_from"),
+        (len(opt.lm_from) > 2, "lm_from takes one or two files: TARGET, or SOURCE TARGET"),
+        (
+            "valid" not in opt.data and (opt.early_stopping or translation_metrics(opt)),
+            "early_stopping, keep_best and valid_metrics need a corpus named `valid`",
+        ),
+    )
+
+
+def refuse_first(*faults: tuple[object, str]) -> None:
+    """Each is a condition, and the message if it is true."""
+    for faulty, message in faults:
+        if faulty:
+            raise UserError(message)
+
+
+def translation_metrics(opt: TrainingSettings) -> list[str]:
+    """`valid_metrics`, and BLEU if checkpoints or early stopping depend on it."""
+    needs_bleu = opt.keep_best or "bleu" in _criteria(opt)
+    return list(dict.fromkeys([*opt.valid_metrics, *(["BLEU"] if needs_bleu else [])]))
+
+
+def _criteria(opt: TrainingSettings) -> list[str]:
+    return [name.lower() for name in opt.early_stopping_criteria or []]
