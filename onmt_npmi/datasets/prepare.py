@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from onmt_npmi.datasets.recipe import read_recipe, recipe_for_size, regularise, render_config, rescale
+from onmt_npmi.datasets.recipe import (
+    gpu_settings,
+    read_recipe,
+    recipe_for_size,
+    regularise,
+    render_config,
+    rescale,
+)
 from onmt_npmi.datasets.splits import Pair, Splits, is_blank
 from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.errors import UserError
@@ -71,7 +78,8 @@ def prepare_corpus(
         train_subwords(texts, vocab_size, stage / _SUBWORDS)
         vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
 
-        changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {}), **_gpu_keys()}
+        changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {})}
+        changes |= gpu_settings(settings or {})
         changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs)
         with atomic_write(stage / _CONFIG) as file:
             file.write(render_config(recipe, out, languages, {**changes, **(settings or {})}))
@@ -117,9 +125,3 @@ def _write_pairs(pairs: Iterable[Pair], paths: Sequence[Path]) -> _Written:
             written.blank_pairs += is_blank((source, target))
             written.characters.update(source, target)
     return written
-
-
-def _gpu_keys() -> dict[str, Any]:
-    import torch
-
-    return {"world_size": 1, "gpu_ranks": [0]} if torch.cuda.is_available() else {}
