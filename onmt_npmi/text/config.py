@@ -47,23 +47,26 @@ def edit_yaml(text: str, changes: Mapping[str, Any]) -> str:
     """`text` with these top-level keys set. Comments and order stay, and new keys come last."""
     from ruamel.yaml import YAML
 
-    def replace(old: Any, new: Any) -> Any:
-        """In place, since the comment below a nested mapping belongs to its last key."""
-        if not (isinstance(old, dict) and isinstance(new, dict) and old.keys() <= new.keys()):
-            return new
-        old.update({key: replace(old.get(key), value) for key, value in new.items()})
-        return old
+    def put(mapping: Any, key: str, value: Any) -> None:
+        old = mapping.get(key)
+        if isinstance(old, dict) and isinstance(value, dict) and old.keys() <= value.keys():
+            for name, item in value.items():  # in place, since the comment below belongs to the last key
+                put(old, name, item)
+            return
+        # ruamel garbles a block that takes the place of a value with a comment.
+        inline = isinstance(value, list) or key in mapping.ca.items or bool(mapping.fa.flow_style())
+        # PyYAML will read the result, so it does the spelling: 'no' and 1.0e-09 differ in YAML 1.2.
+        spelt = yaml.safe_dump(
+            {key: value}, allow_unicode=True, default_flow_style=inline, sort_keys=False, width=math.inf
+        )
+        ((spelt_key, spelt_value),) = editor.load(spelt).items()
+        mapping[spelt_key] = spelt_value
 
     editor, edited = YAML(), io.StringIO()
     editor.preserve_quotes, editor.width = True, 2**30
     document = editor.load(text)
     for key, value in changes.items():
-        # PyYAML will read the result, so it spells the values: 'no' and 1.0e-09 differ in YAML 1.2.
-        style = None if isinstance(value, list) else False
-        spelt = yaml.safe_dump(
-            {key: value}, allow_unicode=True, default_flow_style=style, sort_keys=False, width=math.inf
-        )
-        document[key] = replace(document.get(key), editor.load(spelt)[key])
+        put(document, key, value)
     editor.dump(document, edited)
     return edited.getvalue()
 

@@ -1,6 +1,6 @@
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from onmt_npmi.errors import UserError
@@ -76,6 +76,7 @@ values = st.recursive(
 )
 
 
+@example({"steps": [{}, "no", "no"], "data": {"train": {"path_src": {"a": [1, 2]}}}})
 @given(st.dictionaries(st.sampled_from(["data", "dropout", "steps", "new"]), values))
 def test_edited_values_read_back_as_given(changes):
     assert yaml.safe_load(edit_yaml(COMMENTED, changes)) == yaml.safe_load(COMMENTED) | changes
