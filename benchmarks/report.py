@@ -1,7 +1,7 @@
 """Run the kernel benchmarks, and write their tables and plot into docs/benchmarks.md.
 
 python -m benchmarks.report --run       measure on this machine: on its GPU, if it has one
-python -m benchmarks.report RAW.json    take in a run that pytest-benchmark saved elsewhere
+python -m benchmarks.report ROWS.jsonl  take in what scripts/gpu_check.sh measured elsewhere
 python -m benchmarks.report             only redraw, from benchmarks/results/
 """
 
@@ -21,31 +21,18 @@ PAGE = HERE.parent / "docs" / "benchmarks.md"
 SUITES = "test_head.py", "test_weights.py", "test_three_heads.py"
 
 
-def measure(raw: Path) -> None:
+def measure(raw: Path) -> int:
     suites = [HERE / name for name in SUITES]
-    options = "-q", "--benchmark-columns=median,min,rounds", f"--benchmark-json={raw}"
-    subprocess.run([sys.executable, "-m", "pytest", *suites, *options], check=True)
+    options = "-q", "--benchmark-columns=median,min,rounds", f"--rows={raw}"
+    return subprocess.run([sys.executable, "-m", "pytest", *suites, *options]).returncode
 
 
 def take_in(raw: Path) -> None:
-    """Keep each row's figures, and none of what pytest-benchmark knows of the host."""
-    saved = json.loads(raw.read_text())
-    setting = saved["setting"]
+    setting, *rows = map(json.loads, raw.read_text().splitlines())
     if setting.pop("tiny"):
         sys.exit(f"{raw} is a rehearsal at tiny sizes, so its figures are not kept")
-    rows = []
-    for benchmark in saved["benchmarks"]:
-        row, statistics = benchmark["extra_info"], benchmark["stats"]
-        calls = row.pop("calls_per_round")
-        # Other tenants of a CPU only ever add time. A GPU's fastest round is its coolest, so take its median.
-        typical = "min" if setting["device"] == "cpu" else "median"
-        times = {
-            "seconds": typical,
-            "fastest_seconds": "min",
-            "median_seconds": "median",
-            "slowest_seconds": "max",
-        }
-        rows.append(row | {name: statistics[key] / calls for name, key in times.items()})
+    if not rows:
+        sys.exit(f"{raw} holds no finished row")
     path = HERE / "results" / f"kernels-{setting['device']}.json"
     path.write_text(json.dumps(setting | {"rows": rows}, indent=1) + "\n")
 
@@ -65,13 +52,15 @@ def main() -> None:
     source.add_argument("raw", nargs="?", type=Path)
     source.add_argument("--run", action="store_true")
     arguments = parser.parse_args()
+    status = 0
     with tempfile.TemporaryDirectory() as folder:
         if arguments.run:
-            arguments.raw = Path(folder) / "raw.json"
-            measure(arguments.raw)
+            arguments.raw = Path(folder) / "rows.jsonl"
+            status = measure(arguments.raw)  # a row that fails is left out, and the others stand
         if arguments.raw:
             take_in(arguments.raw)
     redraw()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -24,4 +24,4 @@ test "$(wc -l < other.out)" = "$(wc -l < demo/test.de)"
 # The tests of all that touches torch, against the installed package and not the checkout's sources.
 pip install -q hypothesis pytest pytest-xdist subword-nmt
 cp -R "$root"/{tests,docs,configs,benchmarks,pyproject.toml} -L .
-python -m pytest -q -n 2 --dist worksteal tests/{kernels,objectives,training,checkpoints,inference,scoring}
+python -m pytest -q -n 2 --dist worksteal tests/{kernels,objectives,training,checkpoints,inference,cleaning}

@@ -1,7 +1,6 @@
 """Each fault of the stock tools, shown beside our result."""
 
 import pytest
-from ctranslate2.converters import OpenNMTPyConverter
 
 from onmt_npmi.checkpoints.export import export_ctranslate2
 from onmt_npmi.checkpoints.format import allow_host_options
@@ -62,6 +61,8 @@ def test_the_length_limit_ignores_the_batch(stock, ours):
 
 
 def test_a_default_checkpoint_converts_to_ctranslate2(stock_checkpoint, tmp_path):
+    from ctranslate2.converters import OpenNMTPyConverter  # a GPU host may lack it
+
     allow_host_options()
     with pytest.raises(Exception, match=r"scaled-dot-flash is not supported|Weights only load failed"):
         OpenNMTPyConverter(str(stock_checkpoint)).convert(str(tmp_path / "stock"))
