@@ -103,7 +103,10 @@ def test_a_gpu_gets_its_fastest_precision(monkeypatch, capability, precision):
 def test_gpu_keys_need_a_gpu(mirror, prepare, tmp_path, monkeypatch, present):
     pretend_to_have((9, 0) if present else None, monkeypatch)
     prepare("multi30k", "--out", tmp_path)
-    assert read_yaml(tmp_path / "train.yaml").get("gpu_ranks") == ([0] if present else None)
+    written = read_yaml(tmp_path / "train.yaml")
+    assert (written.get("gpu_ranks"), written.get("model_dtype")) == (
+        ([0], "bf16") if present else (None, None)
+    )
 
 
 @pytest.mark.parametrize("name", CORPORA)
