@@ -2,6 +2,9 @@
 PYTHON ?= python3
 PEARMUT_PYTHON ?= python3.12
 TORCH := torch==2.13.0
+# Such as cpu or cu126: see docs/installation.md.
+TORCH_BUILD ?=
+TORCH_INDEX := $(if $(TORCH_BUILD),--index-url https://download.pytorch.org/whl/$(TORCH_BUILD))
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 
@@ -10,9 +13,10 @@ PYTEST := -m pytest -q -n 2 --dist worksteal
 setup: .venv/ready
 
 # OpenNMT-py pins torch<2.3, so both packages go in without their requirements, which follow unpinned.
-.venv/ready: pyproject.toml setup.py
+.venv/ready: pyproject.toml setup.py scripts/current_requirements.py
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q $(TORCH) packaging
+	$(BIN)/pip install -q $(TORCH) $(TORCH_INDEX)
+	$(BIN)/pip install -q packaging
 	$(BIN)/pip install -q --no-deps OpenNMT-py==3.5.1 -e .
 	$(BIN)/python scripts/current_requirements.py > .venv/requirements.txt
 	$(BIN)/pip install -q --no-warn-conflicts -r .venv/requirements.txt

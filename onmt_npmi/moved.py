@@ -7,24 +7,33 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
 # An old module -> the modules that hold its names now. A row for a folder covers what is inside it.
 HOMES = {
+    "experiments.preflight": ["systems.preflight"],
     "experiments.preload": ["jobs.preload"],
     "experiments.processes": ["jobs.processes"],
+    "experiments.results": ["systems.results", "systems.steps"],
     "experiments.runner": ["jobs.runner"],
     "experiments.schema": ["jobs.schema"],
     "experiments.slots": ["jobs.slots"],
     "experiments.steps": ["jobs.steps"],
+    "experiments.systems": ["systems.steps"],
+    "experiments.tables": ["systems.tables"],
+    "experiments.training": ["systems.training"],
     "host.ctranslate2_engine": ["translation.ctranslate2_engine"],
     "host.data": ["data"],
+    "host.data.encoding": ["data.encoding", "host.transforms"],
+    "host.data.vocabularies": ["data.vocabularies", "host.vocabularies"],
     "host.decoding": ["translation.decoding"],
     "host.launch": ["training.launch"],
+    "host.options.idle": ["settings.idle"],
+    "host.options.keys": ["settings.flags", "host.options.checks"],
     "host.pair_models": ["models.pairs"],
     "host.ranks": ["ranks"],
+    "host.torch_engine": ["translation.torch_engine"],
     "host.training": ["training"],
     "host.training.signals": ["signals"],
     "host.translator": ["translation.translator"],
@@ -45,25 +54,11 @@ def _homes(module: str) -> list[str]:
     return [f"{_PACKAGE}{home}{rest}" for home in HOMES.get(folder, [])]
 
 
-def forward(module: str) -> "Callable[[str], object]":
-    """The `__getattr__` of a module whose names, or some of them, are elsewhere now."""
-
-    def find(name: str) -> object:
-        from importlib import import_module
-
-        for home in map(import_module, _homes(module)):
-            if home.__name__ != module and hasattr(home, name):
-                return getattr(home, name)
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
-
-    return find
-
-
 class OldPaths:
     """Finds and loads the modules that are gone."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if not name.startswith(_PACKAGE) or name in (homes := _homes(name)) or not homes:
+        if not name.startswith(_PACKAGE) or not (homes := _homes(name)):
             return None
         from importlib.util import find_spec, spec_from_loader
 
@@ -81,5 +76,5 @@ class OldPaths:
         if len(homes) == 1 and not hasattr(module, "__path__"):
             sys.modules[module.__name__] = homes[0]  # the very module, so that a patch of it takes effect
             return
-        names = [name for home in homes for name in vars(home) if not name.startswith("_")]
-        vars(module).update(__getattr__=forward(module.__name__), __all__=names)
+        for home in reversed(homes):
+            vars(module).update({name: value for name, value in vars(home).items() if name[0] != "_"})

@@ -47,12 +47,3 @@ class Encoder(ABC):
                 if share > UNKNOWN_LIMIT:
                     raise UserError(message)
                 logger.warning(message)
-
-
-def __getattr__(name: str) -> object:
-    """These names are in `onmt_npmi.host.transforms` now."""
-    if name not in ("PairEncoder", "seed_transforms"):
-        raise AttributeError(name)
-    from importlib import import_module
-
-    return getattr(import_module("onmt_npmi.host.transforms"), name)

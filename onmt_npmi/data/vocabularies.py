@@ -12,12 +12,3 @@ class Vocabulary(Protocol):
 
     def __call__(self, tokens: list[str]) -> list[int]:
         """Their ids. A token that it lacks gets that of UNKNOWN."""
-
-
-def __getattr__(name: str) -> object:
-    """These names are in `onmt_npmi.host.vocabularies` now."""
-    if name not in ("build_vocabularies", "target_counts"):
-        raise AttributeError(name)
-    from importlib import import_module
-
-    return getattr(import_module("onmt_npmi.host.vocabularies"), name)

@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
+from typing import Any
 
 import torch
-from onmt.utils.statistics import Statistics
 from torch import Tensor
 
 from onmt_npmi.data.batch import Batch
 from onmt_npmi.host.models.scorers import TokenScores
+from onmt_npmi.host.reports import statistics
 from onmt_npmi.objectives import Weighting
 from onmt_npmi.objectives.base import Side
 from onmt_npmi.ranks import Ranks
@@ -34,17 +35,8 @@ class Totals(Counter[str]):
         }
         return {name: value for name, value in figures.items() if value is not None}
 
-    def as_statistics(self, figures: dict[str, float], start_time: float) -> Statistics:
-        statistics = Statistics(
-            loss=self["tm/loss"],
-            n_batchs=max(self["tm/batches"], 1),
-            n_sents=self["tm/sentences"],
-            n_words=max(self["tm/tokens"], 1),
-            n_correct=self["tm/correct"],
-            computed_metrics=figures,
-        )
-        statistics.n_src_words, statistics.start_time = self["tm/source_tokens"], start_time
-        return statistics
+    def as_statistics(self, figures: dict[str, float], start_time: float) -> Any:
+        return statistics(self, figures, start_time)
 
 
 class Tally:

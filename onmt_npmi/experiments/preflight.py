@@ -1,1 +1,0 @@
-from onmt_npmi.systems.preflight import *  # noqa: F403

@@ -1,1 +1,0 @@
-from onmt_npmi.systems.steps import *  # noqa: F403

@@ -1,1 +1,0 @@
-from onmt_npmi.systems.tables import *  # noqa: F403

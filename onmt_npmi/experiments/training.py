@@ -1,1 +1,0 @@
-from onmt_npmi.systems.training import *  # noqa: F403
