@@ -1,1 +1,1 @@
-"""The one reader of lines and of test sets."""
+"""The one reader of lines, corpora, test sets and spreadsheets."""

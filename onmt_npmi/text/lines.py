@@ -4,16 +4,17 @@ Only a line feed ends a line: U+2028, a form feed or a stray carriage return ins
 not shift one side of a corpus against the other.
 """
 
-import gzip
+import codecs
 import io
 import re
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.text.compression import read_bytes
 
 MAX_LINE_LENGTH = 100_000  # characters
 STANDARD_INPUT = "-"
@@ -22,9 +23,8 @@ STANDARD_INPUT = "-"
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 _BARE_RETURNS = "lines end in a bare carriage return; save it with LF or CRLF"
 _STRAY_NUL = "the line has a NUL character. Remove it, unless the file is UTF-16; then save it as UTF-8"
-_NAME_THE_ENCODING = (
-    "Name the file's encoding with --encoding (in a config, `encoding`), for example cp1252 or utf-16"
-)
+_NAMED_ENCODING = re.compile(r"([^=]+)=([^,=]+)(?:,|$)")
+_ENOUGH_UTF8 = 100  # lines; a few of another encoding can be valid UTF-8 by chance
 
 LongLines = Literal["refuse", "cut", "keep"]
 
@@ -36,15 +36,26 @@ class LongLine(str):
 def read_lines(
     path: Path | str, encoding: str | None = "utf-8", long_lines: LongLines = "refuse"
 ) -> Iterator[str]:
-    """Stream the lines of a plain or `.gz` file, or of standard input, without line ends or a BOM.
+    """Stream the lines of a plain or compressed file, or of standard input, without line ends or a BOM.
 
     Blank lines stay. A line past the limit is refused, cut to a `LongLine`, or kept whole.
-    An `encoding` of None is UTF-8, for files whose encoding the user has no option to name.
+    `encoding` is one for all files, or `FILE=NAME,FILE=NAME` with UTF-8 for the others.
+    None is UTF-8, for files whose encoding the user has no option to name.
     """
+    name = _encoding_of(path, encoding or "utf-8")
+    lines = _decoded(path, name, long_lines, _advice(path, encoding) if encoding else "Save it as UTF-8")
+    for_all_files = name == encoding and codecs.lookup(name).name not in ("utf-8", "utf-8-sig")
+    return _unless_utf8(lines, path, name) if for_all_files else lines
+
+
+def _decoded(path: Path | str, encoding: str, long_lines: LongLines, remedy: str) -> Iterator[str]:
     limit = -1 if long_lines == "keep" else MAX_LINE_LENGTH + len("\ufeff\r\n")
     number = 0
     try:
-        with _open_text(path, encoding or "utf-8") as file:
+        with (
+            nullcontext(sys.stdin.buffer) if str(path) == STANDARD_INPUT else read_bytes(path) as stream,
+            io.TextIOWrapper(stream, encoding=encoding, errors="surrogateescape", newline="\n") as file,
+        ):
             while raw := file.readline(limit):
                 number += 1
                 line = raw.rstrip("\r\n").removeprefix("\ufeff")
@@ -66,12 +77,7 @@ def read_lines(
         if number == 1 and "\r" in line:  # the same, with one line feed at the very end
             raise UserError(f"{path}:1: {_BARE_RETURNS}")
     except UnicodeError:
-        remedy = _NAME_THE_ENCODING if encoding else "Save it as UTF-8"
-        raise UserError(
-            f"{path}:{max(number, 1)}: this is not {encoding or 'utf-8'} text. {remedy}"
-        ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UserError(f"{path}:{number + 1}: damaged gzip file ({error})") from None
+        raise UserError(f"{path}:{max(number, 1)}: this is not {encoding} text. {remedy}") from None
 
 
 def count_lines(path: Path | str, encoding: str = "utf-8", long_lines: LongLines = "refuse") -> int:
@@ -104,14 +110,44 @@ def read_parallel(
     return zip(*(read_lines(path, encoding, long_lines) for path in paths), strict=True)
 
 
-def _open_text(path: Path | str, encoding: str) -> IO[str]:
+def _encoding_of(path: Path | str, encoding: str) -> str:
+    """FILE is a file's path, or the end of it."""
+    if "=" in encoding:
+        parts = Path(path).absolute().parts
+        named = {Path(file.strip()).parts: name.strip() for file, name in _NAMED_ENCODING.findall(encoding)}
+        encoding = named.get(
+            max((end for end in named if parts[-len(end) :] == end), key=len, default=()), "utf-8"
+        )
     try:
         "".encode(encoding)
     except LookupError:
         raise UserError(f"unknown encoding '{encoding}'; examples are utf-8, cp1252 and utf-16") from None
-    stream: IO[bytes] | gzip.GzipFile
-    if str(path) == STANDARD_INPUT:
-        stream = sys.stdin.buffer
-    else:
-        stream = gzip.GzipFile(path) if str(path).endswith(".gz") else Path(path).open("rb")  # noqa: SIM115
-    return io.TextIOWrapper(stream, encoding=encoding, errors="surrogateescape", newline="\n")
+    return encoding
+
+
+def _advice(path: Path | str, encoding: str) -> str:
+    name = Path(path).name if "=" in str(path) else str(path)
+    others = (f"{file}={other}," for file, other in _NAMED_ENCODING.findall(encoding) if file != name)
+    return (
+        "Name the file's encoding with --encoding (in a config, `encoding`), "
+        f"for example {''.join(others)}{name}=cp1252 or {name}=utf-16"
+    )
+
+
+def _unless_utf8(lines: Iterator[str], path: Path | str, encoding: str) -> Iterator[str]:
+    """An encoding that was named for all files would garble a UTF-8 one among them, and raise nothing."""
+    suspects: list[int] = []
+    for number, line in enumerate(lines, start=1):
+        yield line
+        if not line.isascii() and not (raw := line.encode(encoding, "replace")).isascii():
+            if raw.decode(errors="ignore").encode() != raw:  # so it is not UTF-8
+                yield from lines
+                return
+            suspects.append(number)
+            if len(suspects) == _ENOUGH_UTF8:
+                break
+    if suspects:
+        raise UserError(
+            f"{path}:{suspects[0]}: this is UTF-8 text, which {encoding} would garble. Name an encoding only "
+            f"for the files that have it, as in --encoding FILE={encoding} (in a config, `encoding`)"
+        )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.text.lines import MAX_LINE_LENGTH, LongLine, count_parallel, read_lines
+from onmt_npmi.text.lines import MAX_LINE_LENGTH, LongLine, count_parallel, read_lines, read_parallel
 
 
 @pytest.fixture
@@ -78,3 +78,22 @@ def test_any_lines_come_back_as_written(tmp_path_factory, lines, line_end, encod
     path = tmp_path_factory.mktemp("lines") / "a.txt"
     path.write_bytes("".join(line + line_end for line in lines).encode(encoding))
     assert list(read_lines(path, encoding)) == lines
+
+
+@pytest.mark.parametrize("other", ["cp1252", "utf-16", "gbk"])
+def test_an_encoding_is_named_for_one_file_and_never_garbles_the_one_beside_it(tmp_path, other):
+    old, new = tmp_path / "old,1.txt", tmp_path / "new.txt"
+    old.write_text("plain\ncafé au lait\n", encoding=other)
+    new.write_text("plain\ncafé au lait\n", encoding="utf-8")
+    with pytest.raises(UserError, match=r"--encoding.* for example .*old,1\.txt=cp1252"):
+        list(read_lines(old))
+    for encoding in (f"{old}={other}", f"x=utf-32,{old.name}={other}"):
+        assert list(read_parallel([old, new], encoding))[1] == ("café au lait", "café au lait")
+    assert list(read_lines(old, other))[1] == "café au lait"
+    with pytest.raises(UserError, match=r"new\.txt:\d: this is (UTF-8|not utf-16) text.*--encoding"):
+        list(read_lines(new, other))
+
+
+def test_a_line_that_is_utf8_by_chance_is_no_reason_to_refuse(tmp_path):
+    (tmp_path / "a").write_text("Ã©\nschläft\n", encoding="cp1252")
+    assert list(read_lines(tmp_path / "a", "cp1252")) == ["Ã©", "schläft"]

@@ -1,0 +1,93 @@
+"""A parallel corpus in one file, of any format that `--corpus` takes."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.text.compression import plain_suffix, write_bytes
+from onmt_npmi.text.corpora.delimited import Delimited
+from onmt_npmi.text.corpora.memories import Tmx, Xliff
+from onmt_npmi.text.corpora.records import JsonLines, Parquet
+from onmt_npmi.text.corpora.sides import Format, Sides
+from onmt_npmi.text.lines import MAX_LINE_LENGTH, STANDARD_INPUT, LongLine, LongLines
+from onmt_npmi.text.sheets import WORKBOOKS
+
+logger = logging.getLogger(__name__)
+
+_FORMATS: dict[str, type[Format]] = {
+    ".tmx": Tmx,
+    **dict.fromkeys([".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"], Xliff),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], JsonLines),
+    ".parquet": Parquet,
+}
+
+
+class CorpusFile:
+    """The suffix tells the format; an unknown one is TSV. Each call streams the file anew.
+
+    `pair` ("de-en") or `columns` ("A,B") picks the sides. A row that lacks one is no pair: it is skipped.
+    """
+
+    def __init__(
+        self, path: Path, *, pair: str | None = None, columns: str | None = None, encoding: str = "utf-8"
+    ) -> None:
+        require_rereadable(path)
+        if plain_suffix(path) in WORKBOOKS:
+            raise UserError(f"{path}: save the sheet as CSV or tab-separated text first")
+        self.path, self.pair, self.columns, self.encoding = path, pair, columns, encoding
+        self.skipped = 0  # known once the file has been read to its end
+        self._sides = Sides(path, pair, columns)
+        self._format = _FORMATS.get(plain_suffix(path), Delimited)(path, self._sides, encoding)
+
+    @property
+    def suffix(self) -> str:
+        """Such as `.tsv.gz`, for the name of a file that `write_rows` fills."""
+        plain, last = plain_suffix(self.path), self.path.suffix.lower()
+        return (plain or ".tsv") + last * (last != plain)
+
+    def pairs(self, long_lines: LongLines = "refuse") -> Iterator[tuple[str, str]]:
+        return (pair for _, pair in self.rows(long_lines))
+
+    def rows(self, long_lines: LongLines = "refuse") -> Iterator[tuple[int, tuple[str, str]]]:
+        """Each pair, after the line on which it starts (in Parquet, its row). A line break becomes a space."""
+        found = skipped = 0
+        for line, source, target in self._format.rows():
+            if source is None or target is None:
+                skipped += 1
+                continue
+            found += 1
+            yield line, (self._text(source, line, long_lines), self._text(target, line, long_lines))
+        if not found:
+            raise self._sides.refusal("found no row with both sides")
+        if skipped != self.skipped:
+            logger.warning(f"{self.path}: rows that lack a side, and were skipped: {skipped:,}")
+        self.skipped = skipped
+
+    def write_rows(self, out: Path, chosen: Iterable[object], *, skipped: bool = False) -> None:
+        """Copy the rows of the pairs for which `chosen` is true, with all that they hold, and the header.
+
+        With `skipped`, the rows that lack a side come too. Text is written as UTF-8.
+        """
+        choices = iter(chosen)
+        wanted = (skipped if None in sides else bool(next(choices)) for _, *sides in self._format.rows())
+        with write_bytes(out) as file:
+            self._format.write(file, wanted)
+
+    def _text(self, value: object, line: int, long_lines: LongLines) -> str:
+        # JSON's escapes can spell a NUL, or half of a character.
+        if not isinstance(value, str) or "\0" in value or value.encode(errors="ignore").decode() != value:
+            raise UserError(f"{self.path}:{line}: expected text, not {value!r:.60}")
+        if "\n" in value or "\r" in value:
+            value = " ".join(filter(None, map(str.strip, value.replace("\r", "\n").split("\n"))))
+        text = value.strip(" \t")
+        if len(text) <= MAX_LINE_LENGTH or long_lines == "keep":
+            return text
+        if long_lines == "refuse":
+            raise UserError(f"{self.path}:{line}: the segment is over {MAX_LINE_LENGTH:,} characters long")
+        return LongLine(text[:MAX_LINE_LENGTH])
+
+
+def require_rereadable(path: Path) -> None:
+    if str(path) == STANDARD_INPUT or path.is_fifo() or path.is_char_device():
+        raise UserError(f"{path} is read more than once, so it must be a file, not a pipe")
