@@ -1,5 +1,15 @@
 # CUBBITT's ladder on Multi30k German to English, with 5,000 authentic pairs.
-# docs/backtranslation.md shows how to make data/multi30k-5k, whose vocabulary has seen those pairs alone.
+# Its vocabulary sees those pairs alone. The monolingual text is the captions of task 2 (Elliott et al. 2016),
+# less every line of task 1, from a clone of https://github.com/multi30k/dataset in dataset/. The last loop has
+# not run on the real clone, so its lines may differ from those behind docs/results.md in number and order.
+#   onmt-npmi prepare multi30k --out data/multi30k
+#   mkdir -p data/multi30k-5k/text && cp data/multi30k/{valid,test}.* data/multi30k-5k/text
+#   for side in de en; do head -5000 data/multi30k/train.$side > data/multi30k-5k/text/train.$side; done
+#   onmt-npmi prepare custom --from data/multi30k-5k/text --pair de-en --out data/multi30k-5k
+#   for side in de en; do
+#       gzip -cd dataset/data/task2/raw/train.[1-5].$side.gz | awk '!seen[$0]++' |
+#           grep -vxFf <(cat data/multi30k/{train,valid,test}.$side) | gzip > data/multi30k-5k/mono.$side.gz
+#   done
 #   onmt-npmi backtranslate configs/backtranslation/multi30k-ladder.yaml
 
 config: data/multi30k-5k/train.yaml

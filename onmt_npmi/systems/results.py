@@ -18,7 +18,7 @@ from onmt_npmi.jobs.steps import read_json
 
 RESULTS_VERSION = 1
 
-Results = dict[str, Any]  # docs/experiments.md lists its keys
+Results = dict[str, Any]  # docs/formats.md lists its keys
 Run = dict[str, Any]
 
 _DEFAULT_METRICS = ("bleu", "chrf")
