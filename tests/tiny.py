@@ -19,7 +19,7 @@ class Tiny:
     def __init__(self, folder):
         self.folder = folder
         corpus = generate_demo_corpus(train=300, valid=20, test=20)
-        prepare_corpus(corpus.splits, folder, languages=("de", "en"), vocab_size=200)
+        prepare_corpus(corpus.splits, folder, languages=("de", "en"), vocab_size=180)
 
     def corpus(self, split, **keys):
         return {

@@ -8,6 +8,7 @@ import argparse
 import re
 import tempfile
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _MARKERS = {EOS: EOS, "｟_mask_before_｠": "<blank>"}  # text that the host ma
 _MARKER = re.compile(f"({'|'.join(_MARKERS)})")
 # Entries of a vocabulary that stand for no text. Label smoothing leaves them a chance of being sampled.
 _FILLER = re.compile(r"<blank>|<s>|averyunlikelytoken\d+")
+_BLANK = re.compile(r"[\s\u200b-\u200f\ufeff]*")  # spaces, those of no width too
 
 Words = list[str]
 Options = dict[str, Any]  # a file's option holds its path
@@ -82,7 +84,7 @@ class _Transform(NamedTuple):
 
 
 def _encode(line: str, transforms: dict[str, _Transform]) -> Words:
-    if not line.strip():
+    if _BLANK.fullmatch(line):
         return []
     words = line.strip().split(" ")  # as in the host's reader, neither a tab nor a no-break space parts words
     for transform in transforms.values():
@@ -137,12 +139,24 @@ def _subwords(split: Callable[[str], Words], join: Callable[[Words], str]) -> _T
 def _sentencepiece(options: Options, side: str) -> _Transform:
     from sentencepiece import SentencePieceProcessor
 
+    from onmt_npmi.datasets.subwords import is_lossless
+
     model: Any = SentencePieceProcessor(model_file=options[f"{side}_subword_model"])
     if vocabulary := options.get(f"{side}_subword_vocab"):
         model.LoadVocabulary(vocabulary, options[f"{side}_vocab_threshold"])
-    return _subwords(
-        lambda text: model.encode(text.replace(_NEWLINE, "\n"), out_type=str), model.DecodePieces
-    )
+
+    def split(text: str) -> Words:
+        return model.encode(text.replace(_NEWLINE, "\n"), out_type=str)
+
+    def join(pieces: Words) -> str:
+        parts = groupby(pieces, key=EOS.__eq__)
+        return "".join("".join(part) if is_eos else model.DecodePieces(list(part)) for is_eos, part in parts)
+
+    if not is_lossless(model):
+        return _subwords(split, model.DecodePieces)
+    # A target spells a marker out, or it would end there. A source is cut as `onmt_translate` cuts it.
+    marked = _subwords(split, join)
+    return marked._replace(apply=lambda words: split(" ".join(words))) if side == "tgt" else marked
 
 
 def _bpe(options: Options, side: str) -> _Transform:

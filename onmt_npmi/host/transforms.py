@@ -16,6 +16,7 @@ from onmt_npmi.data.batch import Pair
 from onmt_npmi.data.corpus import Corpus
 from onmt_npmi.data.encoding import MAX_TOKENS, Encoder
 from onmt_npmi.data.vocabularies import Vocabularies
+from onmt_npmi.datasets.subwords import is_lossless
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.options import Options, namespace
 
@@ -38,6 +39,12 @@ class _RepeatableSentencePiece(SentencePieceTransform):
             for side in ("src", "tgt")
             if getattr(self, f"{side}_subword_nbest") not in (0, 1)
         }
+        self.spells_markers = is_lossless(self.load_models["tgt"])
+
+    def _tokenize(self, tokens: list[str], side: str = "src", is_train: bool = False) -> list[str]:
+        if side == "tgt" and self.spells_markers:  # the host would end the sentence at a literal </s>
+            return self.tokenize_string(" ".join(tokens), side, is_train)
+        return super()._tokenize(tokens, side, is_train)
 
     def tokenize_string(self, string: str, side: str = "src", is_train: bool = False) -> list[str]:
         if is_train and side in self.samplers:
