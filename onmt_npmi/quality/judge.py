@@ -1,11 +1,10 @@
 """A pair's quality, judged against running statistics of the training corpus.
 
 Each check gives a deviation: how far the pair lies on the bad side of the typical pair, in standard
-deviations of the good pairs. The Euclidean norm of the deviations sets the quality.
+deviations of the good pairs. `verdict` makes the quality of them.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,16 +13,14 @@ from onmt_npmi.data.scored import ScoredBatch
 from onmt_npmi.quality.alignment import Alignment, Dependence, measure_dependence
 from onmt_npmi.quality.norms import NpmiNorm, SurfaceNorm
 from onmt_npmi.quality.surface import Surface
+from onmt_npmi.quality.verdict import CUT, LIMIT, STEEPNESS, Judgement, log_odds, verdict
 
-# A fault often trips later checks too, so the first one that fails by itself gives the reason.
+__all__ = ["LIMIT", "REASONS", "SETTLING_BATCHES", "STEEPNESS", "VERSION", "Judgement", "Quality"]
+
 REASONS = ("ok", "copy", "source_language", "target_language", "misaligned", "addition", "omission")
 
 VERSION = 1  # of the statistics in a checkpoint
 
-LIMIT = 3.0  # the norm at which the quality is a half
-STEEPNESS = (
-    4.0  # one deviation either side of the limit gives 0.98 and 0.02, so a weight is nearly all or nothing
-)
 _NO_EVIDENCE = 1.0  # deviations that an odd topic or a hard sentence gives without any fault
 
 # Translators expand and condense, so a length counts for more where the models see a fault at an end too.
@@ -37,11 +34,6 @@ _UNFILTERED_EVERY = 16  # such a batch counts whole, so that no first impression
 _MEMORY_SHARE = 0.25
 _MEMORY_BATCHES = (25, 2000)  # enough to cover all lengths, and few enough to follow a change of corpus
 _MODEL_PACE = 4  # what the models say changes as they learn, so it is forgotten this many times as fast
-
-
-class Judgement(NamedTuple):
-    quality: Tensor  # [B] from 0 to 1; under 0.5, the pair is likely noise
-    reason: Tensor  # [B] index into REASONS; 0 where the quality is 0.5 or more
 
 
 class Quality(torch.nn.Module):
@@ -69,21 +61,19 @@ class Quality(torch.nn.Module):
     def judge(self, batch: ScoredBatch) -> Judgement:
         """Each row's result depends on that row and on the statistics alone."""
         surface = self.surface_norm.standardise(self.surface.measure(batch))
-        deviations = self._deviations(surface, measure_dependence(batch))
-        quality = _quality(deviations)
-        return Judgement(quality, (deviations.clamp(max=LIMIT).argmax(1) + 1) * (quality < 0.5))
+        return verdict(self._deviations(surface, measure_dependence(batch)))
 
     def observe(self, batch: ScoredBatch) -> Tensor:
         """The quality [B] of a training batch, 1 until the statistics settle; they learn from it."""
         measures, dependence = self.surface.measure(batch), measure_dependence(batch)
         surface = self.surface_norm.standardise(measures)
         deviations = self._deviations(surface, dependence)
-        quality = _quality(deviations).where(self.batches >= SETTLING_BATCHES, 1.0)
+        quality = log_odds(deviations).sigmoid().where(self.batches >= SETTLING_BATCHES, 1.0)
 
         self.batches += 1
         unfiltered = self.batches % _UNFILTERED_EVERY == 0
         real = batch.target_mask[:, 0]
-        good = real & ((quality >= 0.5) | unfiltered)
+        good = real & ((quality >= CUT) | unfiltered)
         retained = 1 - (_MEMORY_SHARE * self.batches).clamp(*_MEMORY_BATCHES).reciprocal()
         retained_of_models = retained**_MODEL_PACE
         self.surface_norm.learn(measures, good, retained)
@@ -110,7 +100,3 @@ class Quality(torch.nn.Module):
 def _beyond_the_first(deviation: Tensor) -> Tensor:
     """Without the part that is no evidence. LIMIT stays where it is."""
     return (deviation - _NO_EVIDENCE) * (LIMIT / (LIMIT - _NO_EVIDENCE))
-
-
-def _quality(deviations: Tensor) -> Tensor:
-    return torch.sigmoid(STEEPNESS * (LIMIT - deviations.norm(dim=1)))
