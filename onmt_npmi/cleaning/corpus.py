@@ -1,4 +1,4 @@
-"""A corpus in two files, and the same corpus joined with its table of scores."""
+"""A corpus in two files or in one, and the same corpus joined with its table of scores."""
 
 import logging
 import sqlite3
@@ -11,6 +11,7 @@ from pathlib import Path
 from onmt_npmi.cleaning.table import CHECKSUM, SPREADSHEETS, Row, checksum, read_rows
 from onmt_npmi.errors import UserError
 from onmt_npmi.progress import track
+from onmt_npmi.text.corpora import CorpusFile
 from onmt_npmi.text.lines import STANDARD_INPUT, LongLines, read_lines, read_parallel, require_equal_counts
 
 logger = logging.getLogger(__name__)
@@ -30,14 +31,103 @@ class Corpus:
         size = require_equal_counts([(path, _count_lines(path, encoding)) for path in (source, target)])
         return cls(source=source, target=target, encoding=encoding, size=size)
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self.source, self.target]
+
+    @property
+    def options(self) -> dict[str, str]:
+        """That name it on a command line, from any folder."""
+        return {"--src": str(self.source.absolute()), "--tgt": str(self.target.absolute())}
+
+    def identity(self) -> dict[str, object]:
+        """By content, so that files may move between a kill and the next run."""
+        return {
+            "source file": digest(self.source),
+            "target file": digest(self.target),
+            "--encoding": self.encoding,
+        }
+
     def pairs(self, long_lines: LongLines = "cut") -> Iterator[tuple[str, str]]:
-        lines = read_parallel([self.source, self.target], self.encoding, long_lines)
+        lines = self._read(long_lines)
         try:
             yield from ((x, y) for _, (x, y) in zip(range(self.size), lines, strict=True))
         except ValueError:
+            raise UserError(f"{self} had {self.size:,} lines, but changed while they were read") from None
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.paths))
+
+    def _read(self, long_lines: LongLines) -> Iterator[tuple[str, ...]]:
+        return read_parallel(self.paths, self.encoding, long_lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneFileCorpus(Corpus):
+    """Its source and its target are that file, and a pair's line is its number among the pairs."""
+
+    file: CorpusFile
+
+    @classmethod
+    def read(cls, file: CorpusFile) -> "OneFileCorpus":
+        size = sum(1 for _ in track(file.pairs("cut"), f"Checking {file.path.name}"))
+        return cls(source=file.path, target=file.path, encoding=file.encoding, size=size, file=file)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.source]
+
+    @property
+    def options(self) -> dict[str, str]:
+        given = {
+            "--corpus": str(self.source.absolute()),
+            "--pair": self.file.pair,
+            "--columns": self.file.columns,
+        }
+        return {option: value for option, value in given.items() if value}
+
+    def identity(self) -> dict[str, object]:
+        return {
+            "--corpus": digest(self.source),
+            "--encoding": self.encoding,
+            "--pair": self.file.pair,
+            "--columns": self.file.columns,
+        }
+
+    def _read(self, long_lines: LongLines) -> Iterator[tuple[str, ...]]:
+        return self.file.pairs(long_lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusFiles:
+    """A corpus as a command names it, not yet read."""
+
+    source: Path | None = None
+    target: Path | None = None
+    corpus: Path | None = None
+    pair: str | None = None
+    columns: str | None = None
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if [bool(self.source), bool(self.target)] != [not self.corpus] * 2:
+            raise UserError("give either --src FILE and --tgt FILE, or --corpus FILE")
+        if (self.pair or self.columns) and not self.corpus:
             raise UserError(
-                f"{self.source} and {self.target} had {self.size:,} lines, but changed while they were read"
-            ) from None
+                "--pair and --columns choose the sides in --corpus FILE; with two files, leave them out"
+            )
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.source, self.target, self.corpus) if path]
+
+    def open(self) -> Corpus:
+        if self.source and self.target:
+            return Corpus.open(self.source, self.target, self.encoding)
+        require_files(self.paths)
+        return OneFileCorpus.read(
+            CorpusFile(*self.paths, pair=self.pair, columns=self.columns, encoding=self.encoding)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +141,20 @@ class ScoredCorpus:
     def open(
         cls, table: Path, source: Path, target: Path, *, column: str, encoding: str, table_encoding: str
     ) -> "ScoredCorpus":
+        files = CorpusFiles(source=source, target=target, encoding=encoding)
+        return cls.of(table, files, column=column, table_encoding=table_encoding)
+
+    @classmethod
+    def of(cls, table: Path, files: CorpusFiles, *, column: str, table_encoding: str) -> "ScoredCorpus":
         """The table's start is checked first, since a large corpus takes minutes."""
         require_files([table])
         column = column.strip().lower()  # as the headings are read
         next(read_rows(table, column, table_encoding), None)
-        corpus = Corpus.open(source, target, encoding)
-        return cls(corpus=corpus, table=table, column=column, table_encoding=table_encoding)
+        return cls(corpus=files.open(), table=table, column=column, table_encoding=table_encoding)
 
     @property
     def paths(self) -> list[Path]:
-        return [self.table, self.corpus.source, self.corpus.target]
+        return [self.table, *self.corpus.paths]
 
     def rows(self) -> Iterator[Row]:
         """In the table's order, and not yet checked against the corpus."""
@@ -68,7 +162,7 @@ class ScoredCorpus:
 
     def pairs(self, long_lines: LongLines = "cut") -> Iterator[tuple[Row, str, str]]:
         """Each pair with its row, in the corpus's order. Raises at the first that does not fit."""
-        rows, files = _by_line(self.rows()), f"{self.corpus.source} and {self.corpus.target}"
+        rows, files = _by_line(self.rows()), str(self.corpus)
         unchecked = 0
         for line, (source, target) in enumerate(self.corpus.pairs(long_lines), start=1):
             row = next(rows, None)
@@ -95,14 +189,30 @@ class ScoredCorpus:
             logger.warning("Rows without a %s, which may belong to other files: %d", CHECKSUM, unchecked)
 
 
+def digest(path: Path) -> str:
+    import pooch  # slow to import, and `--help` comes this way
+
+    return pooch.file_hash(str(path))
+
+
 def require_output(out: Path, inputs: Sequence[Path]) -> None:
     """`out` must be a plain file, new or old, and none of the inputs."""
     if str(out) == STANDARD_INPUT or (out.exists() and not out.is_file()) or out.parent == Path("/dev"):
         raise UserError(f"{out}: is a folder or a stream; name a file to write")
+    require_no_input(out, inputs)
+    if out.suffix.lower() in (
+        ".gz",
+        ".bz2",
+        ".xz",
+        ".zst",
+        *SPREADSHEETS,
+    ):  # nothing could read it back under that name
+        raise UserError(f"{out}: will be plain text; choose a name that does not end in {out.suffix}")
+
+
+def require_no_input(out: Path, inputs: Sequence[Path]) -> None:
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise UserError(f"{out}: is one of the inputs, and would be overwritten; choose another name")
-    if out.suffix.lower() in (".gz", *SPREADSHEETS):  # nothing could read it back under that name
-        raise UserError(f"{out}: will be plain text; choose a name that does not end in {out.suffix}")
 
 
 def require_files(paths: Sequence[Path]) -> None:

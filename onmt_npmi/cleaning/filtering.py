@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onmt_npmi.cleaning.corpus import ScoredCorpus, require_output
+from onmt_npmi.cleaning.corpus import Corpus, OneFileCorpus, ScoredCorpus, require_no_input, require_output
 from onmt_npmi.cleaning.results import OK
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write, sole_writer_in, write_json
@@ -34,6 +34,17 @@ class Filtered:
     rejected_by_reason: dict[str, int]  # commonest first
     kept_by_reason: dict[str, int]
 
+    def describe(self, out: Path) -> str:
+        kept = f"Kept {self.kept:,} of {self.pairs:,} pairs"
+        if self.lowest_kept is not None:
+            kept += f" ({self.kept / self.pairs:.1%}), with {self.column} {self.lowest_kept:g} or more"
+        lines = [
+            f"{kept}: {out / _TEXTS[0]}, {out / _TEXTS[1]}",
+            f"Rejected {self.pairs - self.kept:,}: {out / _LIST}",
+            *(f"{count:>12,}  {reason}" for reason, count in self.rejected_by_reason.items()),
+        ]
+        return "\n".join(lines)
+
 
 @dataclass
 class _Cut:
@@ -51,21 +62,23 @@ def filter_corpus(
     scored: ScoredCorpus, out: Path, *, keep: float | None = None, minimum: float | None = None
 ) -> Filtered:
     """Keep the best share `keep` of the pairs, or those that score `minimum` or more."""
-    require_free_folder(out, scored.paths)
-    cut = _choose_cut(scored, keep, minimum)
+    require_free_folder(out, scored.corpus, scored.paths)
+    require_one_cut(keep, minimum)
     with sole_writer_in(out):
+        cut = _cut_at_share(scored, keep or 0) if minimum is None else _Cut(minimum)
         return _write_cut(scored, cut, out)
 
 
 def _write_cut(scored: ScoredCorpus, cut: _Cut, out: Path) -> Filtered:
     reasons: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
-    lowest = math.inf
+    lowest, flags = math.inf, bytearray()
     with ExitStack() as stack:
         *texts, listing = (stack.enter_context(atomic_write(out / name)) for name in (*_TEXTS, _LIST))
         rejected = csv.writer(listing, delimiter="\t", lineterminator="\n")
         rejected.writerow(["line", scored.column, "reason", "source", "target"])
         for row, *pair in track(scored.pairs("keep"), "Filtering", total=scored.corpus.size, unit="pairs"):
             kept = cut.keeps(row.score)
+            flags.append(kept)
             for file, text in zip(texts[:2] if kept else texts[2:], pair, strict=True):
                 file.write(f"{text}\n")
             reason = LOW_SCORE if row.reason == OK and not kept else row.reason
@@ -89,18 +102,31 @@ def _write_cut(scored: ScoredCorpus, cut: _Cut, out: Path) -> Filtered:
         write_json(out / _SUMMARY, {"format": SUMMARY_FORMAT, **asdict(filtered)})
         for name in (*_TEXTS, _LIST):  # a kill must not leave an old kept.src beside a new kept.tgt
             (out / name).resolve().unlink(missing_ok=True)
+        for path in _row_files(scored.corpus, out):
+            path.resolve().unlink(missing_ok=True)
+    if isinstance(scored.corpus, OneFileCorpus):
+        kept_rows, rejected_rows = _row_files(scored.corpus, out)
+        scored.corpus.file.write_rows(kept_rows, flags)
+        scored.corpus.file.write_rows(rejected_rows, (not flag for flag in flags), skipped=True)
     return filtered
 
 
-def _choose_cut(scored: ScoredCorpus, keep: float | None, minimum: float | None) -> _Cut:
-    if minimum is not None and keep is None:
-        if math.isnan(minimum):
-            raise UserError("--min must be a number")
-        return _Cut(minimum)
-    if keep is None or minimum is not None:
+def _row_files(corpus: Corpus, out: Path) -> list[Path]:
+    """A corpus in one file is also cut in its own format. The name `rejected.tsv` is taken."""
+    suffix = corpus.file.suffix if isinstance(corpus, OneFileCorpus) else ""
+    return [out / f"{name}{suffix}" for name in ("kept", "rejected.rows") if suffix]
+
+
+def require_one_cut(keep: float | None, minimum: float | None) -> None:
+    if (keep is None) == (minimum is None):
         raise UserError("give either --keep SHARE or --min SCORE")
-    if not 0 <= keep <= 1:
+    if minimum is not None and math.isnan(minimum):
+        raise UserError("--min must be a number")
+    if keep is not None and not 0 <= keep <= 1:
         raise UserError(f"--keep is a share from 0 to 1, such as 0.8 for 80%, not {keep:g}")
+
+
+def _cut_at_share(scored: ScoredCorpus, keep: float) -> _Cut:
     rows = track(scored.rows(), "Reading scores", total=scored.corpus.size, unit="pairs")
     scores = np.fromiter((row.score for row in rows), dtype=np.float64)
     wanted = round(keep * len(scores))
@@ -111,13 +137,16 @@ def _choose_cut(scored: ScoredCorpus, keep: float | None, minimum: float | None)
     return _Cut(threshold, ties=int((scores[-wanted:] == threshold).sum()))
 
 
-def require_free_folder(out: Path, inputs: Sequence[Path]) -> None:
+def require_free_folder(out: Path, corpus: Corpus, inputs: Sequence[Path]) -> None:
     """The user does not name these files, so they may replace an earlier cut only."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out}: is a file; name a folder for the kept and the rejected pairs")
     existing = [out / name for name in (*_TEXTS, _LIST, _SUMMARY) if (out / name).exists()]
     for path in existing:
         require_output(path, inputs)
+    for path in (path for path in _row_files(corpus, out) if path.exists()):
+        require_no_input(path, inputs)
+        existing.append(path)
     if existing and not (
         out / _SUMMARY in existing and SUMMARY_FORMAT.encode() in (out / _SUMMARY).read_bytes()
     ):

@@ -2,7 +2,7 @@
 
 SCORES = {
     "quality": "All the checks in one number, from 0 to 1. Under 0.5 a pair is likely noise.",
-    "npmi": "How much the source helps to predict the target, at most 1. Near 0 or below, it does not help. "
+    "npmi": "How much one side helps to predict the other, at most 1. Near 0 or below, it does not help. "
     "An untranslated copy can score highest of all.",
     "cbmi": "How much likelier the source makes each target token, on average, in nats.",
     "tm_logprob": "The log-probability of the target, given the source. Longer pairs score lower.",
@@ -10,6 +10,10 @@ SCORES = {
     "source_lm_logprob": "The log-probability of the source alone. Longer sources score lower.",
     "source_length": "The number of tokens in the source.",
     "target_length": "The number of tokens in the target.",
+    "cosine": "How alike the encoder finds the two sentences, at most 1.",
+    "worst_token": "The encoder's cosine for the token that is least like any on the other side.",
+    "model_quality": "The quality that the trained model alone gives.",
+    "model_npmi": "The trained model's NPMI.",
 }
 OWN_SCORE = "A column that was added to the table."
 
@@ -21,6 +25,14 @@ REASONS = {
     "misaligned": "The target does not translate this source.",
     "addition": "The target says more than the source.",
     "omission": "The target leaves out a part of the source.",
+    "numbers_differ": "A number stands on one side only.",
+    "names_differ": "A name stands on one side only.",
+    "keyword_list": "Both sides are lists of keywords, which in a crawl seldom match.",
+    "fragment": "One side begins or ends in the middle of a sentence.",
+    "no_words": "One side has no letters.",
+    "broken_text": "The text has lost characters, or was read in a wrong encoding.",
+    "duplicate": "The same pair stands earlier.",
+    "near_duplicate": "An earlier pair differs only in case, spacing or punctuation, or five do only in numbers.",
     "blank": "One side is empty, so the pair has no score.",
     "too_long": "One side is over the length limit, so the pair has no score.",
 }

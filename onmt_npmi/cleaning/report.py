@@ -2,18 +2,23 @@
 
 import json
 import shlex
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import regex
 
 from onmt_npmi.charts import ACCENT, chart_address, chart_style, new_chart
 from onmt_npmi.cleaning import glossary
 from onmt_npmi.cleaning.corpus import ScoredCorpus
 from onmt_npmi.cleaning.results import OK, PairScore
 from onmt_npmi.cleaning.survey import SAMPLED_SCORES, Example, Survey, survey_corpus
+from onmt_npmi.cleaning.table import UNMATCHED, unmatched_words
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write
 from onmt_npmi.pages import render_page
+from onmt_npmi.text.scripts import SPACED_LETTER
 from onmt_npmi.text.sheets import Sheet
 
 # `PairScorer.score`, with token scores and a `max_tokens` no lower than the table's.
@@ -22,6 +27,7 @@ Rescore = Callable[[Iterable[tuple[str, str]]], Iterator[PairScore]]
 TokenScores = tuple[Sequence[str], Sequence[float]]
 
 _MAX_TOKENS, _MAX_TOKEN_LENGTH = 120, 40  # that an example shows
+_MAX_CHARACTERS = 600
 _WORD_START = "\N{LOWER ONE EIGHTH BLOCK}"  # SentencePiece's
 
 
@@ -31,15 +37,25 @@ class Token(NamedTuple):
     npmi: float
 
 
-def write_report(scored: ScoredCorpus, page: Path, rescore: Rescore | None = None, note: str = "") -> None:
+def write_report(
+    scored: ScoredCorpus,
+    page: Path,
+    rescore: Rescore | None = None,
+    note: str = "",
+    *,
+    warnings: Sequence[str] = (),
+) -> None:
     with atomic_write(page) as file:  # first, so that a second writer is refused before any work
-        file.write(_render(scored, page, rescore, note))
+        file.write(_render(scored, page, rescore, note, warnings))
 
 
-def _render(scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str) -> str:
+def _render(
+    scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str, warnings: Sequence[str]
+) -> str:
     survey = survey_corpus(scored)
     examples = [example for example in survey.examples() if example[0].scored]
     notes = [note] if note else []
+    header = Sheet(scored.table, ["line", scored.column], scored.table_encoding, "keep").header
     found: list[TokenScores]
     if rescore:
         scores = list(rescore((source, target) for _, source, target in examples))
@@ -50,16 +66,17 @@ def _render(scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str
             notes.append("The tokens are coloured by a model that gives other scores than the table's.")
     else:
         found = [_stored_tokens(scored.table, example) for example in examples]
-        if examples and not any(tokens for tokens, _ in found):
+        if examples and not any(tokens for tokens, _ in found) and UNMATCHED not in header:
             notes.append("To colour each target token by its NPMI, add --model, or score with --tokens.")
-    header = Sheet(scored.table, ["line", scored.column], scored.table_encoding, "keep").header
     return render_page(
         "cleaning/report.html.j2",
         scored=scored,
         survey=survey,
         notes=notes,
+        warnings=warnings,
         histogram=_histogram(survey, scored.column) if any(survey.bars) else None,
         tokens={row.line: _readable(*each) for (row, _, _), each in zip(examples, found, strict=True)},
+        marked={row.line: list(map(_marked, pair, unmatched_words(row))) for row, *pair in examples},
         sampled=SAMPLED_SCORES,
         ok=OK,
         glossary=glossary,
@@ -70,13 +87,11 @@ def _render(scored: ScoredCorpus, page: Path, rescore: Rescore | None, note: str
 
 def _filter_command(scored: ScoredCorpus, out: Path) -> list[str]:
     """In parts that a line should not break. Paths are absolute, so it runs from any folder. The cut is last."""
-    paths = {
-        "--scores": scored.table,
-        "--src": scored.corpus.source,
-        "--tgt": scored.corpus.target,
-        "--out": out,
+    options = {
+        "--scores": str(scored.table.absolute()),
+        **scored.corpus.options,
+        "--out": str(out.absolute()),
     }
-    options = {option: str(path.absolute()) for option, path in paths.items()}
     for option, value, default in (
         ("--encoding", scored.corpus.encoding, "utf-8"),
         ("--scores-encoding", scored.table_encoding, "utf-8"),
@@ -114,6 +129,16 @@ def _readable(tokens: Sequence[str], values: Sequence[float]) -> list[Token]:
         apart = not pieces or token.startswith(_WORD_START) or place == len(tokens)
         shown.append(Token(" " * apart, token.removeprefix(_WORD_START)[:_MAX_TOKEN_LENGTH], npmi))
     return shown
+
+
+def _marked(text: str, words: Sequence[str]) -> list[str]:
+    """The start of a text, cut so that every second piece is one of the words. Empty if there are none."""
+    if not words:
+        return []
+    text = unicodedata.normalize("NFC", text[:_MAX_CHARACTERS]) + "…" * (len(text) > _MAX_CHARACTERS)
+    # A word is a whole run of letters or of digits, in a script that has spaces.
+    edge = rf"(?:(?<!{SPACED_LETTER})|(?!{SPACED_LETTER}))(?:(?<!\d)|(?!\d))"
+    return regex.split(rf"{edge}(\L<words>){edge}", text, words=set(words), flags=regex.V1)
 
 
 def _histogram(survey: Survey, column: str) -> str:

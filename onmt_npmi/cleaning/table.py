@@ -1,27 +1,29 @@
-"""The table of scores: a header, then one tab-separated row for each pair.
+"""The table of scores, from `score` or from `clean`: a header, then one tab-separated row for each pair.
 
 The last column ties each row to its pair's text, and its name carries the format's version. Unlike a
 comment or a file beside the table, that survives a spreadsheet, and no reader of TSV trips over it.
 """
 
-import csv
 import json
 import math
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from onmt_npmi.cleaning.results import OK, UNSCORED, PairScore
 from onmt_npmi.errors import UserError
-from onmt_npmi.text.lines import MAX_LINE_LENGTH, read_lines
+from onmt_npmi.text.lines import MAX_LINE_LENGTH
+from onmt_npmi.text.sheets import WORKBOOKS, NoHeader, Sheet, plain_number
 
 FORMAT_VERSION = 1
 CHECKSUM = f"checksum_v{FORMAT_VERSION}"
-SPREADSHEETS = (".xlsx", ".xls", ".ods")
+SPREADSHEETS = WORKBOOKS
+UNMATCHED = "unmatched"
+CANNOT_JUDGE = "cannot_judge"  # in the column `warning`
 
 _COLUMNS = {
     "npmi": ".6f",
@@ -32,8 +34,8 @@ _COLUMNS = {
     **dict.fromkeys(["source_length", "target_length"], "d"),
 }
 _TOKENS = ("tokens", "token_npmi")
+_BETWEEN_SIDES = "|"  # in the column UNMATCHED
 _RANGES = {"quality": (0, 1), "npmi": (-math.inf, 1)}
-_HEADER_WITHIN = 20  # lines; a title or Excel's "sep=;" may come first
 _LINE_NUMBER = re.compile(r"([1-9][0-9]{0,14})([.,]0{1,2})?")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}  # JSON leaves these as they are
 
@@ -56,6 +58,32 @@ def format_row(line: int, source: str, target: str, score: PairScore, *, tokens:
     return "\t".join([*cells, checksum(source, target)]) + "\n"
 
 
+class Finding(NamedTuple):
+    """A row of `clean`. Its quality and reason may yet change, since only one rank knows of repeats."""
+
+    quality: float
+    reason: str
+    group: str
+    signals: Sequence[float]
+    unmatched: Sequence[str]  # the words of each side; they begin with a letter or digit, so never a formula
+    can_judge: bool
+    fingerprint: int
+    checksum: str
+
+
+def format_findings_header(signals: Sequence[str]) -> str:
+    names = ["line", "quality", "reason", "group", *signals, UNMATCHED, "warning", "fingerprint", CHECKSUM]
+    return "\t".join(names) + "\n"
+
+
+def format_finding(line: int, finding: Finding) -> str:
+    quality, reason, group, signals, (source, target), can_judge, fingerprint, fits = finding
+    numbers = "\t%.3g" * len(signals) % tuple(signals)
+    words = f"{source} {_BETWEEN_SIDES} {target}".strip() if source or target else ""
+    warning = "" if can_judge else CANNOT_JUDGE
+    return f"{line}\t{quality:.6g}\t{reason}\t{group}{numbers}\t{words}\t{warning}\tx{fingerprint:016x}\t{fits}\n"
+
+
 class Row(NamedTuple):
     """What `filter` and `report` need. A column that the table lacks gives an empty string."""
 
@@ -63,7 +91,7 @@ class Row(NamedTuple):
     score: float  # of the chosen column; -inf for a pair that was not scored
     reason: str
     checksum: str
-    tokens: str
+    tokens: str  # or, from `clean`, the words without a counterpart
     token_npmi: str
 
     @property
@@ -73,70 +101,61 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, column: str = "quality", encoding: str = "utf-8") -> Iterator[Row]:
     """The rows in the file's order, also after a spreadsheet has saved it."""
-    lines = _lines(path, encoding)
-    header_line, delimiter, header = _find_header(path, lines, column)
-    places = [
-        header.index(name) if name in header else None
-        for name in ("line", column, "reason", CHECKSUM, *_TOKENS)
-    ]
-    width = max(place or 0 for place in places) + 1
-    reader = _reader(lines, delimiter)
-    try:
-        for cells in reader:
-            if not any(map(str.strip, cells)):
-                continue
-            if len(cells) < width or any(cells[len(header) :]):
-                raise ValueError(f"{len(cells)} cells under {len(header)} headings")
-            line, score, reason, *rest = ("" if place is None else cells[place].strip() for place in places)
+    with _naming_its_option():
+        sheet = _open(path, column, encoding)
+        tokens = UNMATCHED if UNMATCHED in sheet.header else _TOKENS[0]
+        for number, cells in sheet.rows(["line", column, "reason", CHECKSUM, tokens, _TOKENS[1]]):
+            line, score, reason, fits, *rest = cells
             reason = reason.lower() or OK
-            value = -math.inf if reason in UNSCORED else _score(score, column)
-            yield Row(_line_number(line), value, reason, rest[0].lower(), *rest[1:])
-    except (ValueError, csv.Error) as error:
-        raise UserError(f"{path}:{header_line + reader.line_num}: {error}") from None
+            try:
+                value = -math.inf if reason in UNSCORED else _score(score, column)
+                yield Row(_line_number(line), value, reason, fits.lower(), *rest)
+            except ValueError as error:
+                raise UserError(f"{path}:{number}: {error}") from None
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    if path.suffix.lower() in SPREADSHEETS:
-        raise UserError(f"{path}: save the sheet as CSV or tab-separated text first")
+def read_columns(path: Path, columns: Sequence[str], encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Nothing, if the table lacks one of them."""
+    with _naming_its_option():
+        sheet = _open(path, "line", encoding)
+        if set(columns) <= set(sheet.header):
+            yield from (cells[1:] for _, cells in sheet.rows(["line", *columns], optional=columns))
+
+
+def read_kept(path: Path) -> Iterator[tuple[int, str]]:
+    """The fingerprint and checksum of each pair that has passed, in a table that `clean` is writing."""
+    rows = read_columns(path, ["reason", "fingerprint", CHECKSUM])
+    return ((int(fingerprint[1:], 16), fits) for reason, fingerprint, fits in rows if reason == OK)
+
+
+def unmatched_words(row: Row) -> list[list[str]]:
+    """Of each side, if the table is from `clean`."""
+    sides = [] if row.token_npmi else [side.split() for side in row.tokens.split(_BETWEEN_SIDES)]
+    return sides if len(sides) == 2 else [[], []]
+
+
+def _open(path: Path, column: str, encoding: str) -> Sheet:
     try:
-        yield from (f"{line}\n" for line in read_lines(path, encoding, "keep"))
-    except UserError as error:
+        sheet = Sheet(path, ["line", column], encoding, "keep", strict=False)
+    except NoHeader as error:
+        if "line" not in error.missing:
+            raise UserError(f"{path}: there is no column '{column}'") from None
         raise UserError(
-            str(error).replace("--encoding (in a config, `encoding`)", "--scores-encoding")
+            f"{path}: not a table from `onmt-npmi score` or `clean`: no header names the columns 'line' and "
+            f"'{column}', between tabs, commas or semicolons"
         ) from None
+    if any(re.fullmatch(r"checksum_v\d+", name) and name != CHECKSUM for name in sheet.header):
+        raise UserError(f"{path}: this format of scores needs a newer onmt-npmi")
+    return sheet
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-
-
-def _headings(line: str, delimiter: str) -> list[str]:
+@contextmanager
+def _naming_its_option() -> Iterator[None]:
     try:
-        return [cell.strip().lower() for cell in next(_reader([line], delimiter))]
-    except csv.Error:  # such as a line of another kind of file
-        return []
-
-
-def _find_header(path: Path, lines: Iterator[str], column: str) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
-        for delimiter in "\t;,":
-            header = _headings(line, delimiter)
-            if "line" not in header or len(header) == 1:
-                continue
-            if any(re.fullmatch(r"checksum_v\d+", name) and name != CHECKSUM for name in header):
-                raise UserError(f"{path}: this format of scores needs a newer onmt-npmi")
-            if column not in header:
-                raise UserError(f"{path}:{number}: there is no column '{column}'")
-            for name in ("line", column):
-                if header.count(name) > 1:
-                    raise UserError(f"{path}:{number}: there are two columns named '{name}'")
-            while not header[-1]:
-                header.pop()
-            return number, delimiter, header
-    raise UserError(
-        f"{path}: not a table from `onmt-npmi score`: no header names the columns 'line' and '{column}', "
-        "between tabs, commas or semicolons"
-    )
+        yield
+    except UserError as error:
+        message = str(error).replace("--encoding (in a config, `encoding`)", "--scores-encoding")
+        raise UserError(message) from None
 
 
 def _line_number(cell: str) -> int:
@@ -146,11 +165,7 @@ def _line_number(cell: str) -> int:
 
 
 def _score(cell: str, column: str) -> float:
-    try:
-        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
+    if (value := plain_number(cell)) is None:
         raise ValueError(f"the {column} '{cell[:40]}' is not a plain number, such as 0.25 or 0,25")
     low, high = _RANGES.get(column, (-math.inf, math.inf))
     if not low <= value <= high:

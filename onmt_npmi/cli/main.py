@@ -7,6 +7,7 @@ import typer
 from onmt_npmi.cli import (
     average,
     backtranslate,
+    clean,
     demo,
     evaluate,
     experiment,
@@ -36,6 +37,7 @@ app.command("average")(average.command)
 app.command("export")(export.command)
 app.add_typer(evaluate.app, name="evaluate")
 app.command("experiment")(experiment.command)
+app.command("clean")(clean.command)
 app.command("score")(score.command)
 app.command("filter")(filter.command)
 app.command("report")(report.command)

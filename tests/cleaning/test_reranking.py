@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from benchmarks import reranking as benchmark
@@ -51,7 +52,7 @@ def test_translate_writes_what_score_would(model, pairs, tmp_path):
         assert (lines_of(out)[5], again[5]["reason"]) == ("", "blank")
         assert run(*command, "--rerank", weight).splitlines() == lines_of(out)
         del npmi[weight][5]
-    assert sum(npmi[1000]) > sum(npmi[0])
+    assert np.nansum(npmi[1000]) > np.nansum(npmi[0])  # a blank counts as 0
 
 
 def test_a_typed_line_is_answered_before_the_next_is_read(model):
