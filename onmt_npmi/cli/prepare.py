@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from onmt_npmi.cli.options import Encoding
+from onmt_npmi.cli.options import CORPUS_HELP, Columns, Encoding
 from onmt_npmi.errors import UserError
 
 
@@ -25,7 +25,9 @@ def command(
     ] = None,
     pair: Annotated[
         str | None,
-        typer.Option(help="Direction, such as en-cs; for custom, the suffixes of the files in --from."),
+        typer.Option(
+            help="Direction, such as en-cs; for custom, the languages in --corpus or the suffixes in --from."
+        ),
     ] = None,
     src: Annotated[Path | None, typer.Option(help="custom: source side of the training set.")] = None,
     tgt: Annotated[Path | None, typer.Option(help="custom: its target side.")] = None,
@@ -41,45 +43,76 @@ def command(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier preparation.")] = False,
     encoding: Encoding = "utf-8",
+    corpus: Annotated[list[Path] | None, typer.Option(help=f"custom: {CORPUS_HELP} May be repeated.")] = None,
+    valid_corpus: Annotated[Path | None, typer.Option(help="custom: the validation set in one file.")] = None,
+    test_corpus: Annotated[Path | None, typer.Option(help="custom: the test set in one file.")] = None,
+    columns: Columns = None,
+    keep_all: Annotated[
+        bool,
+        typer.Option("--keep-all", help="custom: keep duplicates, and pairs that leak into your own sets."),
+    ] = False,
+    model: Annotated[Path | None, typer.Option(help="custom: fine-tune this checkpoint or average.")] = None,
+    old_src: Annotated[Path | None, typer.Option(help="--model: its earlier source text, to mix in.")] = None,
+    old_tgt: Annotated[Path | None, typer.Option(help="--model: its earlier target text.")] = None,
+    old_corpus: Annotated[Path | None, typer.Option(help="--model: the same in one file.")] = None,
 ) -> None:
     """Turn a public corpus, or your own parallel files, into a folder that is ready to train on."""
-    from onmt_npmi.datasets.custom import find_splits, read_splits
-    from onmt_npmi.datasets.prepare import prepare_corpus
+    from onmt_npmi.datasets.custom import Corpus, find_splits, read_splits
+    from onmt_npmi.datasets.prepare import LISTING, prepare_corpus
     from onmt_npmi.datasets.public import prepare_public
+    from onmt_npmi.text.corpora import CorpusFile
 
-    files = {
-        **_both_or_none("train", src, tgt),
-        **_both_or_none("valid", valid_src, valid_tgt),
-        **_both_or_none("test", test_src, test_tgt),
+    def named(split: str, source: Path | None, target: Path | None, *whole: Path | None) -> list[Corpus]:
+        prefix = "--" if split == "train" else f"--{split}-"
+        if bool(source) != bool(target):
+            raise UserError(f"{prefix}src and {prefix}tgt go together")
+        if source and any(whole) and split in ("valid", "test"):
+            raise UserError(f"give either {prefix}src and {prefix}tgt, or {prefix}corpus")
+        files = [CorpusFile(path, pair=pair, columns=columns, encoding=encoding) for path in whole if path]
+        return [(source, target), *files] if source and target else [*files]
+
+    sets = {
+        "train": named("train", src, tgt, *corpus or ()),
+        "valid": named("valid", valid_src, valid_tgt, valid_corpus),
+        "test": named("test", test_src, test_tgt, test_corpus),
+        "old": named("old", old_src, old_tgt, old_corpus),
     }
     if name == "custom":
-        if folder:
-            files = {**find_splits(folder, _suffixes(pair)), **files}
-        if "train" not in files:
-            raise UserError("name your training files with --src and --tgt, or their folder with --from")
-        splits = read_splits(files["train"], files.get("valid"), files.get("test"), encoding)
-        prepared = prepare_corpus(splits, out, vocab_size=vocab_size, steps=steps, overwrite=overwrite)
-    elif files or encoding != "utf-8":
-        raise UserError("--src, --tgt, their kin and --encoding are for `prepare custom` only")
+        for split, files in find_splits(folder, _suffixes(pair)).items() if folder else ():
+            sets[split] = sets[split] or [files]
+        if not sets["train"]:
+            raise UserError(
+                "name your training files with --src and --tgt or --corpus, or their folder with --from"
+            )
+        if sets["old"] and not model:
+            raise UserError("old data is mixed in only with --model; for a new model, repeat --corpus")
+        if model and vocab_size:
+            raise UserError("--model keeps its own vocabulary; remove --vocab-size")
+        valid, test = (next(iter(sets[split]), None) for split in ("valid", "test"))
+        splits = read_splits(sets["train"], valid, test, encoding, old=sets["old"])
+        prepared = prepare_corpus(
+            splits,
+            out,
+            vocab_size=vocab_size,
+            steps=steps,
+            overwrite=overwrite,
+            drop=not keep_all,
+            model=model,
+        )
+    elif any(sets.values()) or model or columns or encoding != "utf-8":
+        raise UserError("--src, --tgt, their kin, --model and --encoding are for `prepare custom` only")
     else:
         prepared = prepare_public(
             name, out, folder=folder, pair=pair, vocab_size=vocab_size, steps=steps, overwrite=overwrite
         )
 
+    print(f"{prepared.account.describe()}\nTheir lines: {out / LISTING}")
     print("Pairs:", ", ".join(f"{count:,} {split}" for split, count in prepared.pairs.items()))
-    if name == "custom" and "valid" not in files:
+    if name == "custom" and not sets["valid"]:
         print("The validation pairs were held out from the training files.")
-    if prepared.blank_pairs:
-        print(f"Training pairs with a blank side, which training will skip: {prepared.blank_pairs:,}")
-    print(f"Vocabulary: {prepared.vocab_size:,} joint BPE pieces\nRecipe: {prepared.recipe}")
+    pieces = "tokens, the model's own" if model else "joint BPE pieces"
+    print(f"Vocabulary: {prepared.vocab_size:,} {pieces}\nRecipe: {prepared.recipe}")
     print(f"Next: onmt_train -config {shlex.quote(str(prepared.config))}")
-
-
-def _both_or_none(split: str, source: Path | None, target: Path | None) -> dict[str, tuple[Path, Path]]:
-    if bool(source) != bool(target):
-        prefix = "--" if split == "train" else f"--{split}-"
-        raise UserError(f"{prefix}src and {prefix}tgt go together")
-    return {split: (source, target)} if source and target else {}
 
 
 def _suffixes(pair: str | None) -> tuple[str, str]:

@@ -3,40 +3,56 @@
 import heapq
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from onmt_npmi.datasets.splits import Pair, Splits, is_blank
+from onmt_npmi.datasets.splits import Pair, Row, Splits, is_blank, spelling
 from onmt_npmi.errors import UserError
+from onmt_npmi.progress import track
+from onmt_npmi.text.corpora import CorpusFile, require_rereadable
 from onmt_npmi.text.lines import count_parallel, read_parallel
 
 Files = tuple[Path, Path]  # source, target
+Corpus = Files | CorpusFile
 
 MOST_HELD_OUT = 1_000
 _STEMS = {"train": ["train"], "valid": ["valid", "val", "dev"], "test": ["test"]}
 
 
 def read_splits(
-    train: Files, valid: Files | None = None, test: Files | None = None, encoding: str = "utf-8"
+    train: Corpus | list[Corpus],
+    valid: Corpus | None = None,
+    test: Corpus | None = None,
+    encoding: str = "utf-8",
+    *,
+    old: Sequence[Corpus] = (),
 ) -> Splits:
     """Check every file, then stream them. Without `valid`, hold out a twentieth, at most 1,000 pairs."""
-    given = [files for files in (train, valid, test) if files]
-    inputs = tuple(path for files in given for path in files)
+    corpora = train if isinstance(train, list) else [train]
+    inputs = tuple(path for corpus in (*corpora, valid, test, *old) if corpus for path in _paths(corpus))
     for path in inputs:
-        if str(path) == "-" or path.is_fifo():
-            raise UserError(f"{path} is read more than once, so it must be a file, not a pipe")
-    counts = [count_parallel(files, encoding) for files in given]
-    held_out = {} if valid else _hold_out(train, counts[0], encoding)
+        require_rereadable(path)
+        path.stat()  # a mistyped name shows now, not after the other files have been read
+    valid_pairs, test_pairs = (list(_pairs([corpus] if corpus else [], encoding)) for corpus in (valid, test))
+    count = sum(_count(corpus, encoding) for corpus in corpora)
+    for corpus in old:
+        _count(corpus, encoding)
+    held_out = [] if valid else _hold_out(corpora, count, test_pairs, encoding)
+    sources = {spelling(source) for source, _ in held_out}
     return Splits(
-        train=(pair for index, pair in enumerate(_pairs(train, encoding)) if index not in held_out),
-        valid=_pairs(valid, encoding) if valid else held_out.values(),
-        test=_pairs(test, encoding) if test else None,
+        train=(pair for pair in _pairs(corpora, encoding) if spelling(pair[0]) not in sources),
+        valid=valid_pairs or held_out,
+        test=test_pairs if test else None,
         inputs=inputs,
+        rows=_rows(corpora, encoding),
+        held_out=not valid,
+        skipped=sum(corpus.skipped for corpus in (*corpora, *old) if isinstance(corpus, CorpusFile)),
+        old=_rows(old, encoding) if old else None,
     )
 
 
 def find_splits(folder: Path, languages: tuple[str, str]) -> dict[str, Files]:
-    """The files `train.L`, `valid.L` (or `val`, `dev`) and `test.L` in `folder`, plain or gzipped."""
+    """The files `train.L`, `valid.L` (or `val`, `dev`) and `test.L` in `folder`, plain or compressed."""
     found = {}
     for split, stems in _STEMS.items():
         source, target = (_first_file(folder, stems, language) for language in languages)
@@ -52,26 +68,60 @@ def find_splits(folder: Path, languages: tuple[str, str]) -> dict[str, Files]:
 
 
 def _first_file(folder: Path, stems: list[str], language: str) -> Path | None:
-    candidates = (folder / f"{stem}.{language}{suffix}" for stem in stems for suffix in ("", ".gz"))
+    candidates = (
+        folder / f"{stem}.{language}{suffix}"
+        for stem in stems
+        for suffix in ("", ".gz", ".xz", ".zst", ".bz2")
+    )
     return next((path for path in candidates if path.exists()), None)
 
 
-def _pairs(files: Files, encoding: str) -> Iterator[Pair]:
-    return ((source, target) for source, target in read_parallel(files, encoding))
+def _paths(corpus: Corpus) -> Sequence[Path]:
+    return [corpus.path] if isinstance(corpus, CorpusFile) else corpus
 
 
-def _hold_out(files: Files, count: int, encoding: str) -> dict[int, Pair]:
-    """A seeded sample by line index. It prefers sources that occur once: repeats leak into training."""
-    wanted = min(MOST_HELD_OUT, max(1, count // 20))
+def _count(corpus: Corpus, encoding: str) -> int:
+    if isinstance(corpus, CorpusFile):
+        return sum(1 for _ in track(corpus.rows(), f"Checking {corpus.path.name}", unit="pairs"))
+    return count_parallel(corpus, encoding)
+
+
+def _rows(corpora: Iterable[Corpus], encoding: str) -> Iterator[Row]:
+    for corpus in corpora:
+        name = str(_paths(corpus)[0])
+        rows = (
+            corpus.rows() if isinstance(corpus, CorpusFile) else enumerate(read_parallel(corpus, encoding), 1)
+        )
+        try:
+            yield from ((name, line, (source, target)) for line, (source, target) in rows)
+        except ValueError:  # one side ended first
+            _count(corpus, encoding)
+            raise
+
+
+def _pairs(corpora: Iterable[Corpus], encoding: str) -> Iterator[Pair]:
+    return (pair for _, _, pair in _rows(corpora, encoding))
+
+
+def _hold_out(corpora: list[Corpus], count: int, test: list[Pair], encoding: str) -> list[Pair]:
+    """A seeded sample of distinct sources. It prefers those that occur once: training loses their repeats."""
     chance = random.Random(1)
-    usable = ((index, pair) for index, pair in enumerate(_pairs(files, encoding)) if not is_blank(pair))
-    candidates = heapq.nsmallest(10 * MOST_HELD_OUT, usable, key=lambda _: chance.random())
+    pairs = track(_pairs(corpora, encoding), "Choosing validation pairs", total=count, unit="pairs")
+    usable = ((index, pair) for index, pair in enumerate(pairs) if not is_blank(pair))
+    candidates: dict[str, tuple[int, Pair]] = {}
+    for index, pair in heapq.nsmallest(10 * MOST_HELD_OUT, usable, key=lambda _: chance.random()):
+        candidates.setdefault(spelling(pair[0]), (index, pair))
+    for source, _ in test:
+        candidates.pop(spelling(source), None)
     if len(candidates) < 2:
         raise UserError(
-            f"{files[0]} and {files[1]} have {len(candidates)} pairs with text on both sides: "
-            "too few to hold out a validation set"
+            f"{' and '.join(str(path) for corpus in corpora for path in _paths(corpus))}: {len(candidates)} "
+            "different pairs have text on both sides and are not in the test set: too few to hold out a validation set"
         )
-    sources = {source for _, (source, _) in candidates}
-    occurrences = Counter(source for source, _ in _pairs(files, encoding) if source in sources)
-    candidates.sort(key=lambda candidate: occurrences[candidate[1][0]] > 1)
-    return dict(sorted(candidates[: min(wanted, len(candidates) // 2)]))
+    sources = (spelling(source) for source, _ in _pairs(corpora, encoding))
+    occurrences = Counter(source for source in sources if source in candidates)
+    # Repeats do not make a corpus larger.
+    distinct = count * len(candidates) // occurrences.total()
+    wanted = min(MOST_HELD_OUT, max(1, distinct // 20), len(candidates) // 2)
+    chosen = sorted(candidates, key=lambda source: occurrences[source] > 1)[:wanted]
+    return [pair for _, pair in sorted(candidates[source] for source in chosen)]

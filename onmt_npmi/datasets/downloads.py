@@ -20,6 +20,7 @@ class Download:
     url: str
     # "sha256:HEX" or "md5:HEX". With "git:HEX", the id of a third party's copy, a mismatch only warns.
     checksum: str
+    may_differ: bool = False  # a mismatch only warns here too
 
     @property
     def name(self) -> str:
@@ -60,12 +61,13 @@ class Store:
     def fetch(self, download: Download) -> Path:
         path = self.folder / download.name
         algorithm, expected = download.checksum.split(":")
+        lenient = algorithm == "git" or download.may_differ
         if self.may_download:
-            _retrieve(download, path, known_hash=None if algorithm == "git" else download.checksum)
+            _retrieve(download, path, known_hash=None if lenient else download.checksum)
         elif not path.is_file():
             raise UserError(f"{path} is missing; it comes from {download.url}")
-        if algorithm == "git":
-            if _git_blob_id(path) != expected:
+        if lenient:
+            if (_git_blob_id(path) if algorithm == "git" else pooch.file_hash(path, algorithm)) != expected:
                 logger.warning(f"warning: {path} differs from the one copy known to us; check the counts")
         elif not self.may_download and pooch.file_hash(path, algorithm) != expected:
             raise UserError(

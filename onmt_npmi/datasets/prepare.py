@@ -2,10 +2,11 @@
 
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from onmt_npmi.datasets.fine_tuning import TOKENIZER_FILES, fine_tuning_keys, open_model, render_fine_tuning
 from onmt_npmi.datasets.recipe import (
     gpu_settings,
     read_recipe,
@@ -14,13 +15,16 @@ from onmt_npmi.datasets.recipe import (
     render_config,
     rescale,
 )
+from onmt_npmi.datasets.screening import ACCOUNT_FORMAT, FINDINGS, Account, Screen, count_too_long
 from onmt_npmi.datasets.splits import Pair, Splits, is_blank
 from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write, sole_writer_in
+from onmt_npmi.files import atomic_write, sole_writer_in, write_json
 from onmt_npmi.progress import track
 
-_SPLITS = ("train", "valid", "test")
+ACCOUNT, LISTING = "account.json", "findings.tsv"
+
+_SPLITS = ("train", "valid", "test", "old")
 _SUBWORDS, _VOCABULARY, _CONFIG = "spm.model", "vocab.txt", "train.yaml"
 
 
@@ -31,6 +35,7 @@ class Prepared:
     pairs: dict[str, int]  # in train, valid and, where there is one, test
     blank_pairs: int  # in train; they keep their lines, and training skips them
     vocab_size: int
+    account: Account = field(default_factory=Account)
 
 
 @dataclass(kw_only=True)
@@ -50,39 +55,53 @@ def prepare_corpus(
     steps: int | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    drop: bool = False,
+    model: Path | None = None,
 ) -> Prepared:
-    """Write the splits, `spm.model`, `vocab.txt` and `train.yaml` into `out`: all of them, or none.
+    """Write the splits, an account of them, a tokenizer and `train.yaml` into `out`: all of them, or none.
 
     `recipe` defaults to the one that suits the corpus's size. `steps` stretches its schedules, and
-    `settings` are YAML keys that have the last word.
+    `settings` are YAML keys that have the last word. `drop` takes duplicates and leaks out of training.
+    With a `model`, its tokenizer is kept and the config fine-tunes it.
     """
     with sole_writer_in(out) as stage:
         check_destination(out, languages, splits.inputs, overwrite=overwrite)
         for leftover in (*out.glob(".preparing-*"), *out.glob(".unpacking-*")):  # of release 0.1, if killed
             shutil.rmtree(leftover)
-        written = {
-            split: _write_pairs(pairs, [stage / f"{split}.{language}" for language in languages])
-            for split in _SPLITS
-            if (pairs := getattr(splits, split)) is not None
-        }
-        for split, tally in written.items():
-            if tally.pairs == tally.blank_pairs:
-                raise UserError(f"the {split} set has no pair with text on both sides")
+        trained = open_model(model, out) if model else None
+        written, account = _write_splits(splits, stage, languages, drop=drop)
+        train, texts = written["train"], [stage / f"train.{language}" for language in languages]
+        settings = {**gpu_settings(settings or {}), **(settings or {})}
 
-        train = written["train"]
-        recipe = recipe or recipe_for_size(train.pairs)
-        defaults = read_recipe(recipe)
-        # A script with thousands of characters needs room for merges too.
-        vocab_size = vocab_size or max(defaults["src_vocab_size"], 2 * len(train.characters))
-        texts = [stage / f"train.{language}" for language in languages]
-        train_subwords(texts, vocab_size, stage / _SUBWORDS)
-        vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
+        if trained:
+            recipe, vocab_size = "fine-tuning", len(trained.checkpoint["vocab"]["src"])
+            files = trained.tokenization.write_files(stage)
+            pieces = "sentencepiece" in trained.tokenization.transforms
+            subwords = [stage / files[f"{side}_subword_model"] for side in ("src", "tgt") if pieces]
+            corpora = {name: [f"{name}.{side}" for side in languages] for name in written if name != "test"}
+            target_bytes = texts[1].stat().st_size * (2 if "old" in written else 1)
+            keys = fine_tuning_keys(trained, target_bytes, steps) | settings
+            config = render_fine_tuning(trained, out, corpora, keys)
+        else:
+            recipe = recipe or recipe_for_size(train.pairs)
+            defaults, subwords = read_recipe(recipe), [stage / _SUBWORDS] * 2
+            # A script with thousands of characters needs room for merges too.
+            vocab_size = vocab_size or max(defaults["src_vocab_size"], 2 * len(train.characters))
+            train_subwords(texts, vocab_size, stage / _SUBWORDS)
+            vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
+            changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {})}
+            changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs) | settings
+            keys, config = defaults | changes, render_config(recipe, out, languages, changes)
 
-        changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {})}
-        changes |= gpu_settings(settings or {})
-        changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs)
+        limits = keys["src_seq_length"], keys["tgt_seq_length"] - 2  # a target gets two marks
+        account.found["too_long"] = count_too_long(texts, subwords, limits)
+        pairs = {split: tally.pairs for split, tally in written.items()}
+        counts = {name: {"found": account.found[name], "dropped": account.dropped[name]} for name in FINDINGS}
+        write_json(
+            stage / ACCOUNT, {"format": ACCOUNT_FORMAT, "read": account.read, "pairs": pairs, **counts}
+        )
         with atomic_write(stage / _CONFIG) as file:
-            file.write(render_config(recipe, out, languages, {**changes, **(settings or {})}))
+            file.write(config)
         (out / _CONFIG).unlink(missing_ok=True)
         for name in _file_names(languages):  # the config comes last: it marks a whole folder
             if (stage / name).exists():
@@ -92,9 +111,10 @@ def prepare_corpus(
     return Prepared(
         config=out / _CONFIG,
         recipe=recipe,
-        pairs={split: tally.pairs for split, tally in written.items()},
+        pairs=pairs,
         blank_pairs=train.blank_pairs,
         vocab_size=vocab_size,
+        account=account,
     )
 
 
@@ -112,7 +132,30 @@ def check_destination(
 
 def _file_names(languages: tuple[str, str]) -> list[str]:
     texts = [f"{split}.{language}" for split in _SPLITS for language in languages]
-    return [*texts, _SUBWORDS, _VOCABULARY, _CONFIG]
+    return [*texts, ACCOUNT, LISTING, *TOKENIZER_FILES, _SUBWORDS, _VOCABULARY, _CONFIG]
+
+
+def _write_splits(
+    splits: Splits, folder: Path, languages: tuple[str, str], *, drop: bool
+) -> tuple[dict[str, _Written], Account]:
+    valid, test = list(splits.valid), None if splits.test is None else list(splits.test)
+    rows = splits.rows or ((f"train.{languages[0]}", *row) for row in enumerate(splits.train, start=1))
+    with atomic_write(folder / LISTING) as listing:
+        screen = Screen(listing, valid, test or (), held_out=splits.held_out, drop=drop)
+        screen.account.read = splits.skipped
+        screen.account.found["incomplete"] = screen.account.dropped["incomplete"] = splits.skipped
+        streams = screen.sift(rows), valid, test, splits.old and screen.sift(splits.old)
+        written = {
+            split: _write_pairs(pairs, [folder / f"{split}.{language}" for language in languages])
+            for split, pairs in zip(_SPLITS, streams, strict=True)
+            if pairs is not None
+        }
+    for split, tally in written.items():
+        if tally.pairs == tally.blank_pairs:
+            cause = ", once duplicates and leaked pairs are dropped; --keep-all keeps them"
+            emptied = split in ("train", "old") and screen.account.dropped.total()
+            raise UserError(f"the {split} set has no pair with text on both sides{cause if emptied else ''}")
+    return written, screen.account
 
 
 def _write_pairs(pairs: Iterable[Pair], paths: Sequence[Path]) -> _Written:

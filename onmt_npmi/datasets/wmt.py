@@ -4,16 +4,13 @@ The text stays as it was written, for SentencePiece to cut. The paper's 4.5M and
 corpora, so cleaning drops only what cannot be trained on.
 """
 
-import gzip
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
-
-from lxml import etree
 
 from onmt_npmi.datasets.downloads import Download, Store
 from onmt_npmi.datasets.splits import Pair, Splits
+from onmt_npmi.text.corpora import CorpusFile
 from onmt_npmi.text.lines import count_parallel, read_parallel
 from onmt_npmi.text.testsets import read_test_set
 
@@ -41,8 +38,9 @@ DOWNLOADS = {
         checksum="sha256:8917bd3bef3bc894c8519ca1f8a4c7c330aad08a1263655a9d99ee13d532e3c7",
     ),
     "setimes": Download(
-        url="http://opus.nlpl.eu/download.php?f=SETIMES/v2/tmx/en-ro.tmx.gz",
+        url="https://object.pouta.csc.fi/OPUS-SETIMES/v2/tmx/en-ro.tmx.gz",
         checksum="sha256:56bfaa2a8c8bdfccb7b50cc926067e2291347d807004e81faab8762ddbf26302",
+        may_differ=True,  # the checksum is of the file at OPUS's former address
     ),
     "newsdev2016": Download(
         url="https://data.statmt.org/wmt16/translation-task/dev.tgz",
@@ -57,7 +55,6 @@ MAX_WORDS = 250
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _COMMA_BELOW = str.maketrans("şŞţŢ", "șȘțȚ")  # older Romanian text has cedillas
-_XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 
 
 def read_wmt14(store: Store, languages: tuple[str, str]) -> Splits:
@@ -77,7 +74,7 @@ def read_wmt16(store: Store, languages: tuple[str, str]) -> Splits:
     )
     pairs = chain(
         _parallel(store, "europarl-v8", "europarl-v8.ro-en", languages),
-        _read_tmx(store.fetch(DOWNLOADS["setimes"]), languages),
+        CorpusFile(store.fetch(DOWNLOADS["setimes"]), pair="-".join(languages)).pairs("keep"),
     )
     train = _cleaned((english, romanian.translate(_COMMA_BELOW)) for english, romanian in pairs)
     return Splits(train=train, valid=valid, test=test)
@@ -93,14 +90,6 @@ def _test_set(store: Store, archive: str, *names: str) -> list[Pair]:
     source, reference = store.unpack(DOWNLOADS[archive], names)
     segments = read_test_set(src=source, refs=[reference]).segments
     return [(segment.source or "", segment.references[0] or "") for segment in segments]
-
-
-def _read_tmx(path: Path, languages: tuple[str, str]) -> Iterator[Pair]:
-    with gzip.open(path) as file:
-        for _, unit in etree.iterparse(file, tag="tu", resolve_entities=False):
-            texts = {variant.get(_XML_LANGUAGE): variant.findtext("seg", "") for variant in unit.iter("tuv")}
-            yield texts.get(languages[0], ""), texts.get(languages[1], "")
-            unit.clear()
 
 
 def _cleaned(pairs: Iterable[Pair]) -> Iterator[Pair]:

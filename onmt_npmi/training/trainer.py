@@ -62,6 +62,7 @@ class Trainer:
     def run(self) -> int:
         """Train to the end and return 0, or save early and return the number of the signal that asked."""
         if self._finished():
+            self._require_rerun()
             logger.info(f"The run had already finished at step {self.steps_done}; nothing to do.")
             return 0
         stop_signal = 0
@@ -166,6 +167,17 @@ class Trainer:
 
     def _finished(self) -> bool:
         return 0 < self.opt.train_steps <= self.steps_done or self._patience() == 0
+
+    def _require_rerun(self) -> None:
+        """Only a run that is resumed on the same data may end without a step."""
+        own = self.opt.resume and self.parts.saver.run.checkpoints()
+        if not own or (self.history and self.history[-1].get("data", self._data_id) != self._data_id):
+            key = "early_stopping" if self._patience() == 0 else "train_steps"
+            raise UserError(
+                f"no step would be made: {self.opt.train_from} is at step {self.steps_done}, where `{key}` ends "
+                f"the run. Raise `{key}` to go on. To fine-tune, use `onmt-npmi prepare custom --model`, or set "
+                "`reset_optim: all` and a new save_model"
+            )
 
     def _require_finite(self, step: int) -> None:
         self.reports.check_losses(step)

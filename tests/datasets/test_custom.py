@@ -13,7 +13,7 @@ from onmt_npmi.text.config import read_yaml
 from onmt_npmi.text.lines import read_lines
 from tests.test_files import writer_that_gets_killed
 
-RESULTS = ["train.src", "train.tgt", "valid.src", "valid.tgt", "spm.model", "vocab.txt"]
+RESULTS = ["train.src", "train.tgt", "valid.src", "valid.tgt", "spm.model", "vocab.txt", "account.json"]
 
 
 def write(path, lines):
@@ -41,9 +41,18 @@ def test_files_as_users_save_them_give_the_same_folder(prepare_case, tmp_path, v
         assert (tmp_path / "variant" / result).read_bytes() == (tmp_path / "clean" / result).read_bytes()
 
 
+@pytest.mark.parametrize("name", ["spreadsheet.csv", "memory.tmx", "nested.jsonl"])
+def test_a_corpus_in_one_file_gives_the_same_text(prepare, cases, tmp_path, name):
+    files = ["--corpus", cases / "formats" / name, "--valid-corpus", cases / "formats/pairs.tsv"]
+    said = prepare("custom", *files, "--pair", "de-en", "--keep-all", "--out", tmp_path)
+    assert ("1  lack one of the two languages; dropped" in said) == (name == "memory.tmx")
+    for side in ("src", "tgt"):
+        assert (tmp_path / f"train.{side}").read_bytes() == (tmp_path / f"valid.{side}").read_bytes()
+
+
 def test_odd_lines_keep_their_place(prepare_case, tmp_path):
     assert "2 train, 1 valid" in prepare_case("separators.de", tmp_path / "a")
-    assert "which training will skip: 1" in prepare_case("blank-line.de", tmp_path / "b")
+    assert "1  have a blank side" in prepare_case("blank-line.de", tmp_path / "b")
 
 
 @pytest.mark.parametrize(
@@ -137,4 +146,6 @@ def test_a_second_preparation_is_refused_and_the_next_removes_a_killed_one_s_cop
         prepare_case("clean.de", tmp_path)
     assert list(tmp_path.glob(".*/corpus"))
     prepare_case("clean.de", tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == sorted([*RESULTS, "train.yaml"])
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(
+        [*RESULTS, "findings.tsv", "train.yaml"]
+    )

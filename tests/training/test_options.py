@@ -74,6 +74,11 @@ def test_flags_override_keys_and_unknown_flags_are_refused(tiny, tmp_path):
         parse([*config, "-objective", "ce", "-warmup", "3"])
 
 
+def test_an_empty_list_is_a_value(tiny, tmp_path):
+    opt = parse(["-config", str(tiny.config(tmp_path, valid_metrics=[], transforms=[]))])
+    assert opt.valid_metrics == opt.transforms == []
+
+
 def test_keys_of_other_commands_are_accepted_and_not_read_as_prefixes(tiny, tmp_path):
     config = tiny.config(tmp_path, beam_size=3, num_threads=2, gpu=0, model="x.pt", src="x.de")
     assert parse(["-config", str(config)]).gpu_ranks == []

@@ -267,3 +267,13 @@ def test_changed_transforms_restart_the_bucket(tiny, tmp_path, caplog):
     keys = {"transforms": ["sentencepiece", "filtertoolong"], "src_seq_length": 14}
     tiny.train(tmp_path, objective="ce", resume=True, train_steps=7, **keys)
     assert "goes on from a bucket's start" in caplog.text
+
+
+@pytest.mark.parametrize("keys", [{}, {"resume": True}, {"resume": True, "save_model": "the same"}])
+def test_a_run_on_new_data_that_would_make_no_step_is_an_error(tiny, tiny_run, tmp_path, keys):
+    model = tiny_run.last(1)[0]
+    if "save_model" in keys:
+        (tmp_path / model.name).write_bytes(model.read_bytes())
+    data = {"train": tiny.corpus("test"), "valid": tiny.corpus("valid")}
+    with pytest.raises(SystemExit, match=r"no step would be made: .* step 60.*Raise `train_steps`.*--model"):
+        tiny.train(tmp_path, train_from=str(model), data=data, resume=keys.get("resume"))

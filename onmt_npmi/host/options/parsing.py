@@ -33,6 +33,9 @@ def extend_parser(parser: ArgumentParser) -> None:
     model_dtype = parser._option_string_actions.get("-model_dtype")
     if model_dtype:
         model_dtype.choices = [*model_dtype.choices, "bf16"]
+    for action in parser._actions:
+        if action.nargs == "+" and action.default == []:  # or `valid_metrics: []` would be refused
+            action.nargs = "*"
     parser.parse_known_args = partial(_parse, parser, parser.parse_known_args)
 
 

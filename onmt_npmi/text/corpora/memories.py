@@ -66,7 +66,8 @@ class _Memory(Format):
                         for done in list(element.itersiblings(element.tag, preceding=True)):
                             element.getparent().remove(done)
             except etree.XMLSyntaxError as error:
-                raise UserError(f"{self.path}:{error.lineno}: not valid XML: {error.msg}") from None
+                cause = " ".join(error.msg.split())
+                raise UserError(f"{self.path}:{error.lineno or 1}: not valid XML: {cause}") from None
 
     def _text(self, segment: Any) -> str | None:
         if segment is None:

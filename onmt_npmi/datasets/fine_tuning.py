@@ -1,0 +1,85 @@
+"""A config that adapts a trained model to a prepared folder's text."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from onmt_npmi.checkpoints.stored import StoredModel
+from onmt_npmi.checkpoints.tokenization import NORMALIZE_SWITCHES
+from onmt_npmi.errors import UserError
+
+TOKENIZER_FILES = [f"{side}_subword_{kind}" for side in ("src", "tgt") for kind in ("model", "vocab")]
+
+_PASSES = 8
+_STEPS = 100, 50_000  # the fewest and the most
+_BYTES_A_TOKEN = 4
+_RATE_TIMES_WIDTH = 0.1  # the peak is 2e-4 at width 512, about a third of what trains a new model
+
+
+def open_model(path: Path, out: Path) -> StoredModel:
+    model = StoredModel(path)
+    if getattr(model.config, "model_task", None) == "lm":
+        raise UserError(f"{path}: is a language model; name a translation model")
+    if (out / "run").resolve() in model.path.resolve().parents:
+        raise UserError(f"{path} lies where the new run would be saved; choose another folder for --out")
+    model.tokenization  # noqa: B018 (a missing file shows before any work)
+    return model
+
+
+def fine_tuning_keys(model: StoredModel, target_bytes: int, steps: int | None) -> dict[str, Any]:
+    """The checkpoint itself gives the model's shape and vocabulary."""
+    old = model.config
+    batch_size = old.batch_size if getattr(old, "batch_type", None) == "tokens" else 2048
+    wanted = int(round(_PASSES * target_bytes / _BYTES_A_TOKEN / batch_size, -1))
+    steps = steps or min(max(wanted, _STEPS[0]), _STEPS[1])
+    tenth = max(1, steps // 10)
+    return {
+        "objective": "ce",
+        "train_from": str(model.path.resolve()),
+        "reset_optim": "all",
+        "src_vocab": getattr(old, "src_vocab", None) or "unused",  # a required key, whose file is not read
+        "transforms": [*model.tokenization.transforms, "filtertoolong"],
+        **{key: getattr(old, key, 192) for key in ("src_seq_length", "tgt_seq_length")},
+        **{"label_smoothing": 0.1, "normalization": "tokens", "dropout": [max(0.1, old.dropout[-1])]},
+        **{"attention_dropout": old.attention_dropout[-1:], "dropout_steps": [0]},
+        **{"optim": "adam", "adam_beta1": 0.9, "adam_beta2": 0.98, "max_grad_norm": 0},
+        **{"decay_method": "noam", "warmup_steps": tenth, "learning_rate_cooldown": 0.65},
+        "hidden_size": old.dec_hid_size,
+        "learning_rate": round(_RATE_TIMES_WIDTH * math.sqrt(tenth / old.dec_hid_size), 5),
+        **{"batch_type": "tokens", "batch_size": batch_size, "valid_batch_size": batch_size},
+        **{"train_steps": steps, "seed": 1, "report_every": min(tenth, 100)},
+        **{"valid_steps": tenth, "valid_metrics": ["BLEU"], "save_checkpoint_steps": tenth},
+        **{"keep_checkpoint": 5, "keep_best": 5},
+    }
+
+
+def render_fine_tuning(
+    model: StoredModel, folder: Path, corpora: Mapping[str, list[str]], keys: Mapping[str, Any]
+) -> str:
+    """`corpora` gives each one's two files in `folder`. Those for training are drawn from equally."""
+    folder, options = folder.resolve(), model.tokenization.options
+    own = {
+        key: value
+        for key, value in options.items()
+        if key in NORMALIZE_SWITCHES or key.endswith(("_prefix", "_suffix", "_lang"))
+    }
+    config = {
+        "data": {
+            name: {"path_src": str(folder / source), "path_tgt": str(folder / target), **own}
+            | ({} if name == "valid" else {"weight": 1})
+            for name, (source, target) in corpora.items()
+        },
+        "save_model": str(folder / "run" / "model"),
+        **{name: str(folder / name) for name in model.tokenization.files},
+        **{
+            key: str(value) if isinstance(value, dict) else value
+            for key, value in options.items()
+            if key not in own
+        },
+        **keys,
+    }
+    text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    return f"# Written by `onmt-npmi prepare` to fine-tune the model that train_from names.\n\n{text}"
