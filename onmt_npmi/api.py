@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tempfile
+from argparse import ArgumentError
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -37,7 +38,7 @@ def train(config: Path | str | Mapping[str, Any], /, **keys: Any) -> Run:
         path = name
         if keys or given is config:
             path = str(Path(folder, "config.yaml"))
-            plain = json.loads(json.dumps(merged, default=os.fspath))
+            plain = json.loads(json.dumps(merged, default=_plain))
             Path(path).write_text(
                 yaml.safe_dump(plain, sort_keys=False, allow_unicode=True), encoding="utf-8"
             )
@@ -49,6 +50,8 @@ def train(config: Path | str | Mapping[str, Any], /, **keys: Any) -> Run:
                 raise UserError(
                     message if path == name else re.sub(rf"{re.escape(path)}(:\d+)?", lambda _: name, message)
                 ) from None
+            if isinstance(stop.__context__, ArgumentError):
+                raise UserError(f"{name}: {stop.__context__}") from None
             if stop.code in (1, 2):  # from another rank, or from the host's parser
                 raise UserError(f"{name}: training failed; the cause is on standard error") from None
             raise
@@ -98,6 +101,8 @@ def evaluate(
         raise UserError("evaluation needs a reference with at least one line")
     test_set = TestSet(path=Path("the reference"), segments=segments, reference_names=tuple(named), ids=None)
     outputs = {name: _read(lines) for name, lines in systems.items()}
+    if isinstance(settings.get("metrics"), str):
+        settings["metrics"] = [settings["metrics"]]
     return evaluate_systems(test_set, outputs, EvaluationSettings(**settings))
 
 
@@ -105,8 +110,8 @@ def average(models: Iterable[Model | Path | str], out: Path | str) -> Path:
     """Write the mean of checkpoints, such as `run.best(5)`, and return its path."""
     from onmt_npmi.checkpoints.average import write_average
 
-    if isinstance(models, str):
-        raise TypeError("pass a list of checkpoints, not one string")
+    if isinstance(models, str | Path | Run):
+        raise TypeError("pass a list of checkpoints, such as run.best(5), not one string, path or run")
     write_average([each if isinstance(each, Model) else Path(each) for each in models], Path(out))
     return Path(out)
 
@@ -130,6 +135,11 @@ def export(
     return Path(out)
 
 
+def _plain(value: Any) -> Any:
+    """A path, or a number or array of NumPy's, as a config holds it."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
 def _read(lines: Lines, long_lines: LongLines = "refuse") -> list[str]:
     if isinstance(lines, Path):
         return list(read_lines(lines, None, long_lines))
@@ -139,6 +149,8 @@ def _read(lines: Lines, long_lines: LongLines = "refuse") -> list[str]:
     for number, line in enumerate(found, start=1):
         if not isinstance(line, str):
             raise TypeError(f"line {number} is not a string, but {line!r:.80}")
+        if re.search("[\ud800-\udfff]", line):  # as `errors="surrogateescape"` leaves them
+            raise UserError(f"line {number} holds bytes that were not decoded: {line!r:.80}")
     return [line.rstrip("\r\n") for line in found]  # as an open file gives them
 
 

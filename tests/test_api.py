@@ -7,8 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sacrebleu
+import torch
 import yaml
 
 import onmt_npmi
@@ -71,9 +73,9 @@ def test_the_manuals_examples_run(tiny, tmp_path, monkeypatch):
 def test_training_takes_a_dict_with_paths_and_a_switch_can_be_turned_off(tiny, tmp_path):
     config = yaml.safe_load(tiny.config(tmp_path).read_bytes())
     run = onmt_npmi.train(
-        config, save_model=tmp_path / "own", train_steps=1, share_embeddings=False, adam_eps=1e-9
+        config, save_model=tmp_path / "own", train_steps=np.int64(1), share_embeddings=False, adam_eps=1e-9
     )
-    saved = onmt_npmi.load_model(run.checkpoint_path(1)).config
+    saved = onmt_npmi.load_model(run.checkpoint_path(1), torch.device("cpu")).config
     assert (run.prefix, saved.share_embeddings, saved.adam_eps) == (tmp_path / "own", False, 1e-9)
 
 
@@ -82,7 +84,7 @@ def test_training_takes_a_dict_with_paths_and_a_switch_can_be_turned_off(tiny, t
     [
         ({"weight_tua": 1}, r"^\S*train\.yaml: unknown key 'weight_tua'"),
         ({"train_from": "absent.pt"}, r"absent\.pt"),
-        ({"train_steps": "many"}, "train_steps|standard error"),
+        ({"train_steps": "many"}, r"^\S*train\.yaml: .*train_steps: invalid int value"),
     ],
 )
 def test_a_fault_in_training_raises_and_does_not_exit(tiny, tmp_path, keys, message):
@@ -101,6 +103,10 @@ def test_systems_are_compared_on_several_references():
     assert [result.scores[name]["copied"].value for name in systems] == [50, 0]
 
 
+def test_one_metric_needs_no_list():
+    assert list(onmt_npmi.evaluate(["a"], ["a"], metrics="chrf", resamples=2).signatures) == ["chrf"]
+
+
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -110,6 +116,8 @@ def test_systems_are_compared_on_several_references():
         (lambda: onmt_npmi.evaluate(["a", "b"], ["c"]), UserError, "has 1 .* system has 2"),
         (lambda: onmt_npmi.evaluate(["a"]), UserError, "needs a reference"),
         (lambda: onmt_npmi.average("model.pt", "out.pt"), TypeError, "not one string"),
+        (lambda: onmt_npmi.average(onmt_npmi.Run(Path("model")), "out.pt"), TypeError, r"run\.best"),
+        (lambda: onmt_npmi.translate("model.pt", ["Hund", "B\udce4r"]), UserError, "line 2 .* not decoded"),
         (lambda: onmt_npmi.export("model.pt", "out", quantization="int8"), UserError, "only the second"),
     ],
 )

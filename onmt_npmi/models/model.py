@@ -29,7 +29,7 @@ class Model(StoredModel):
         self, path: Path | str, device: str = "auto", *, checkpoint: Checkpoint | None = None
     ) -> None:
         super().__init__(path, checkpoint=checkpoint)
-        self.device = _resolve_device(device, self.is_ctranslate2)  # "cpu" or "cuda:N"
+        self.device = _resolve_device(str(device), self.is_ctranslate2)  # "cpu" or "cuda:N"
         self._networks: dict[str, SavedModel] = {}
         self._building = threading.Lock()
 
