@@ -50,6 +50,8 @@ def clear_leftovers(prefix: Path) -> None:
 @contextmanager
 def atomic_write(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
     """Write beside `path`, and take its place only once all is on disk. Text is UTF-8 with LF."""
+    if path.exists() and not (path.is_file() or path.is_dir()):  # root could replace even /dev/null
+        raise UserError(f"{path}: is a pipe or a device; name a file")
     with sole_writer(path) as partial:
         if partial.exists():
             raise UserError(f"{path}: is named for two outputs at once")

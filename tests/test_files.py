@@ -1,6 +1,7 @@
 """One writer for each output."""
 
 import errno
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -91,3 +92,10 @@ def test_a_failed_write_names_its_output(tmp_path, claim):
     with pytest.raises(OSError, match="full") as failure, claim(tmp_path / "out"):
         raise OSError(errno.ENOSPC, "full")
     assert failure.value.filename == str(tmp_path / "out")
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(UserError, match="pipe or a device"):
+        write_json(tmp_path / "pipe", 1)
+    assert (tmp_path / "pipe").is_fifo()
