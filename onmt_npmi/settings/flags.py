@@ -2,7 +2,6 @@
 
 from argparse import ArgumentTypeError
 from collections.abc import Mapping, Sequence
-from configparser import ConfigParser
 from dataclasses import Field, fields
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
@@ -13,6 +12,8 @@ from onmt_npmi.settings.keys import Kept
 from onmt_npmi.settings.training import TrainingSettings, keys_kept
 
 Flags = dict[str, dict[str, Any]]  # by the key's name
+
+_TRUE, _FALSE = ("true", "yes", "on", "1", "t", "y"), ("false", "no", "off", "0", "f", "n")
 
 
 def objective_keys(options: Mapping[str, Option]) -> Flags:
@@ -27,9 +28,9 @@ def objective_keys(options: Mapping[str, Option]) -> Flags:
 
 
 def _truth(text: str) -> bool:
-    if text.lower() not in ConfigParser.BOOLEAN_STATES:
+    if text.lower() not in _TRUE + _FALSE:
         raise ArgumentTypeError(f"must be true or false (or yes, no, on, off, 1, 0), not '{text}'")
-    return ConfigParser.BOOLEAN_STATES[text.lower()]
+    return text.lower() in _TRUE
 
 
 def _flag(field: Field[Any]) -> dict[str, Any]:

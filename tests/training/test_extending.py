@@ -94,7 +94,7 @@ def test_an_option_named_like_a_key_of_the_trainer_is_never_ignored(with_option,
 
 
 def test_a_true_or_false_option_takes_every_spelling_and_nothing_else(with_option, capsys):
-    for words, expected in [("true yes on ON 1", True), ("False no off 0", False)]:
+    for words, expected in [("true yes on ON 1 y T", True), ("False no off 0 n F", False)]:
         for word in words.split():
             assert parse(with_option("flag", False, "-flag", word)).flag is expected
     with pytest.raises(SystemExit):
