@@ -98,7 +98,7 @@ def _log(path: Path, notes: list[str]) -> Iterator[Entry]:
             try:
                 if line.strip():
                     yield f"{path}:{number}", json.loads(line)
-            except ValueError:
+            except (ValueError, RecursionError):
                 if line.endswith(b"\n"):
                     raise UserError(f"{path}:{number}: not valid JSON") from None
                 notes.append(f"The last line of {path.name} is incomplete, and is left out.")
@@ -109,6 +109,8 @@ def _download(path: Path, campaign_id: str) -> Iterator[Entry]:
         campaigns = json.loads("\n".join(read_lines(path, long_lines="keep")))
     except json.JSONDecodeError as error:
         raise UserError(f"{path}:{error.lineno}: not valid JSON ({error.msg})") from None
+    except RecursionError:
+        raise UserError(f"{path}: not valid JSON (nested too deeply)") from None
     if not isinstance(campaigns, dict) or campaign_id not in campaigns:
         raise UserError(f"{path}: found no annotations of the campaign {campaign_id}; is this the right key?")
     for number, entry in enumerate(campaigns[campaign_id], start=1):

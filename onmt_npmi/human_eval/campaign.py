@@ -88,7 +88,7 @@ def upgrade_study(folder: Path) -> list[Path]:
         for path in [folder / CAMPAIGN_FILE, *[served] * served.exists()]:
             try:
                 upgraded[path] = _dressed(json.loads(path.read_bytes()))
-            except (ValueError, LookupError, TypeError, AttributeError):
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise UserError(f"{path}: not a campaign that `onmt-npmi rate create` wrote") from None
         for path, campaign in upgraded.items():
             write_json(path, campaign)
@@ -98,7 +98,7 @@ def upgrade_study(folder: Path) -> list[Path]:
 def read_key(path: Path) -> dict[str, Any]:
     try:
         key = json.loads(path.read_bytes())
-    except ValueError:
+    except (ValueError, RecursionError):
         key = None
     if (
         not isinstance(key, dict)

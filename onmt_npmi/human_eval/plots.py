@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 
 import matplotlib
 import numpy as np
@@ -15,6 +14,8 @@ from scipy import stats
 from onmt_npmi.charts import INK, chart_address, chart_style, new_chart
 from onmt_npmi.human_eval.statistics import Row
 
+plot_style = chart_style  # every plot is drawn within this
+
 # The y axis counts lines of text.
 _LINE_HEIGHT = 0.18  # inches
 _SYSTEM_LINES = 0.6  # for each system's point or bar within a row
@@ -25,11 +26,6 @@ def system_colours(systems: Sequence[str]) -> dict[str, str]:
     pairs = matplotlib.colormaps["tab20"](range(20))  # dark, light, dark, ...
     palette = [*pairs[::2], *pairs[1::2]]
     return {system: to_hex(palette[index % len(palette)]) for index, system in enumerate(systems)}
-
-
-def plot_style() -> AbstractContextManager[None]:
-    """Every plot is drawn within this."""
-    return chart_style()
 
 
 def distributions(

@@ -21,13 +21,14 @@ _ANSWERS = {"human": _YES_NO, "check": {"passed": True, "failed": False}}
 
 def read_spreadsheet(path: Path, encoding: str = "utf-8") -> Responses:
     responses = Responses()
-    spellings: dict[tuple[str, str], str] = {}
+    spellings: dict[tuple[str, str, str], str] = {}
     is_human: dict[str, bool] = {}
     domains: dict[tuple[str, str], str] = {}  # by sentence
     unrated = 0
     for where, row in _rows(path, encoding):
         for column in ("rater", "system", "document", "segment", "group", "domain"):
-            first = spellings.setdefault((column, row[column].casefold()), row[column])
+            within = row["document"] if column == "segment" else ""
+            first = spellings.setdefault((column, within, row[column].casefold()), row[column])
             if first != row[column]:
                 raise UserError(f"{where}: the {column} '{row[column]}' is spelt '{first}' further up")
         if not (row["score"] or row["check"]):

@@ -192,3 +192,18 @@ def test_a_study_and_a_report_have_one_writer(study):
         with claim, ThreadPoolExecutor() as other, pytest.raises(OutputBusy):
             other.submit(command).result()
     assert not list(created.folder.glob("report.*"))
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "download.json", "study/key.json"])
+def test_deep_brackets_get_a_message(study, rate, tmp_path, name):
+    key = study().folder / "key.json"
+    (tmp_path / name).write_text("[" * 100_000 + "\n")
+    with pytest.raises(UserError, match=f"{name}.*not (valid JSON|a key)"):
+        rate(
+            "report",
+            key.parent if "key" in name else tmp_path / name,
+            "--key",
+            key,
+            "--out",
+            tmp_path / "page.html",
+        )

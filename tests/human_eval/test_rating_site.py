@@ -335,8 +335,10 @@ def test_a_released_study_goes_on_with_todays_page(rate, open_site, tmp_path):
     marked = site.marked()
     site.close_and_reopen(page=3)
     assert site.marked() == marked != []
+    assert site.find("#settings_comment")[0].is_displayed()
     site.find("#button_next")[0].click()
     wait_until(site.browser, 'document.body.innerText.includes("All done")')
+    assert not site.find("#settings_comment")[0].is_displayed()
     assert report(rate, folder)["raters"][0]["pages_done"] == 2
 
 

@@ -148,3 +148,8 @@ def test_the_turing_headline_claims_no_more_than_the_sample_shows(sheet, right, 
     ]
     results = summarise(read_spreadsheet(sheet("\n".join([f"{HEADER},human", *rows]))))
     assert results["turing"]["machines"]["m"]["verdict"] == verdict
+
+
+def test_each_document_spells_its_own_segments(sheet):
+    ratings = read_spreadsheet(sheet(f"{HEADER}\nr,a,one,s1,overall,8\nr,a,two,S1,overall,7")).ratings
+    assert [rating.sentence for rating in ratings] == [("one", "s1"), ("two", "S1")]
