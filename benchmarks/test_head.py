@@ -8,7 +8,7 @@ import torch
 from benchmarks import measure
 from benchmarks.contenders import HEADS
 from benchmarks.workloads import IWSLT, ON_GPU, SMALL, SMOOTHING, WMT, head_inputs
-from npmi_kernels import linear_cross_entropy
+from npmi_kernels import linear_cross_entropy, products
 
 BARE = "three matmuls"
 if ON_GPU:
@@ -27,7 +27,7 @@ ROWS += [
 
 
 def three_matmuls(inputs):
-    """Into buffers that exist already, so that nothing but the arithmetic is timed."""
+    """By the fastest library here, and into buffers that exist already where it allows that."""
     hidden, weight = inputs.hidden.detach(), inputs.weight.detach()
     logits, d_hidden, d_weight = hidden @ weight.T, torch.empty_like(hidden), torch.empty_like(weight)
 
@@ -36,7 +36,12 @@ def three_matmuls(inputs):
         torch.mm(logits, weight, out=d_hidden)
         torch.mm(logits.T, hidden, out=d_weight)
 
-    return work
+    def by_onednn():
+        products.matmul(hidden, weight.T, out=logits)
+        products.matmul(logits, weight)
+        products.transposed_matmul(hidden, logits)
+
+    return by_onednn if products.goes_to_onednn(hidden) else work
 
 
 def expected_results(inputs, plain):

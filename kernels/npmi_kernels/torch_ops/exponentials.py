@@ -1,4 +1,4 @@
-"""The float32 head. Forward leaves exp(logit - peak) in the buffer, and backward only multiplies by it.
+"""The float32 head. Forward leaves exp(logit - shift) in the buffer, and backward only multiplies by it.
 
 With E those exponentials, s their row sums and e the smoothing, the loss of a row has the logit gradient
     G = E / s - (1 - e) * onehot - e / V.
@@ -6,40 +6,62 @@ Forward subtracts (1 - e) * s from each gold entry of E. The division by s and t
 applied to the thin [N, d] matrices, and the constant e / V is a correction of rank one:
     d_hidden = (w / s) * (E @ weight)      - e * w * mean(weight)
     d_weight = E.T @ ((w / s) * hidden)    - e / V * sum(w * hidden)
+The bias is the weight of a hidden unit that is always 1, so its gradient comes from the same product.
 """
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from npmi_kernels import products
 from npmi_kernels.layer import Gradients, OutputLayer, Saved
 from npmi_kernels.results import TokenScores
 from npmi_kernels.torch_ops.buffers import new_buffer
-from npmi_kernels.torch_ops.rows import chunks, exponentiate_, token_scores
+from npmi_kernels.torch_ops.rows import BITS, chunks
+
+# A row whose largest logit is within this many bits of 0 needs no shift, which saves a pass over it.
+_TAME_BITS = 32
+_FLOOR_BITS = -80  # far below any such peak, and above the denormals, which a CPU is many times slower on
 
 
 def forward(layer: OutputLayer, hidden: Tensor, target: Tensor, keep: bool) -> tuple[TokenScores, Saved]:
     weight, vocabulary = layer.weight, len(layer.weight)
     real = target != layer.pad_id
-    gold = target.where(real, 0)
+    gold = target.where(real, 0)[:, None]
     bias = weight.new_zeros(vocabulary) if layer.bias is None else layer.bias.float()
-    exponentials = torch.mm(hidden, weight.T, out=new_buffer(hidden, len(hidden), vocabulary))
-    statistics = hidden.new_empty(3, len(hidden))
-    for rows in chunks(hidden, vocabulary):
-        statistics[:, rows] = exponentiate_(exponentials[rows].add_(bias), gold[rows])
-    total = statistics[2]
-    exponentials.scatter_add_(1, gold[:, None], (layer.smoothing - 1) * total[:, None])
+    buffer = new_buffer(hidden, len(hidden), vocabulary)
+    exponentials = products.matmul(BITS * hidden, weight.T, out=buffer)
+    gold_bits, peak, shift, total = torch.cat(
+        [_exponentiate_(exponentials[rows], bias, gold[rows]) for rows in chunks(hidden, vocabulary)], 1
+    )
+    exponentials.scatter_add_(1, gold, (layer.smoothing - 1) * total[:, None])
+
+    # Relative to the peak, the logarithm is small, and so is its rounding error.
+    logprob = (gold_bits - peak) / BITS - (total / (peak - shift).exp2()).clamp(min=1).log()
     mean_weight = weight.mean(0)
-    scores = token_scores(layer, real, statistics, mean_logit=hidden @ mean_weight + bias.mean())
+    mean_logit = hidden @ mean_weight + bias.mean()
+    loss = layer.smoothing * (gold_bits / BITS - mean_logit) - logprob if layer.smoothing else -logprob
+    scores = TokenScores(logprob.where(real, 0), loss.where(real, 0), (gold_bits >= peak) & real)
     return scores, (exponentials, total, mean_weight)
+
+
+def _exponentiate_(bits: Tensor, bias: Tensor, gold: Tensor) -> Tensor:
+    """Overwrite [n, V] logits, which are in bits and lack their bias. Returns [4, n]: gold, peak, shift, sum."""
+    gold_bits = bits.add_(bias, alpha=BITS).gather(1, gold)[:, 0]
+    peak = bits.amax(1)
+    shift = peak.where(peak.abs() > _TAME_BITS, 0)
+    if not bits.is_cpu or shift.any():  # a GPU would have to be waited for
+        bits -= shift[:, None]
+    return torch.stack([gold_bits, peak, shift, bits.clamp_(min=_FLOOR_BITS).exp2_().sum(1)])
 
 
 def backward(layer: OutputLayer, hidden: Tensor, target: Tensor, saved: Saved, upstream: Tensor) -> Gradients:
     exponentials, total, mean_weight = saved
     upstream = upstream.where(target != layer.pad_id, 0)
-    scale = upstream / total
-    uniform = layer.smoothing / len(layer.weight)
-    d_hidden = (exponentials @ layer.weight).mul_(scale[:, None])
+    scale = (upstream / total)[:, None]
+    d_hidden = products.matmul(exponentials, layer.weight).mul_(scale)
     d_hidden.addr_(upstream, mean_weight, alpha=-layer.smoothing)
-    d_weight = torch.addmm(-uniform * (upstream @ hidden), exponentials.T, scale[:, None] * hidden)
-    d_bias = None if layer.bias is None else scale @ exponentials - uniform * upstream.sum()
-    return Gradients(d_hidden, d_weight, d_bias)
+    inputs = functional.pad(hidden, (0, 1), value=1.0)  # [N, d + 1]
+    uniform = layer.smoothing / len(layer.weight) * (upstream @ inputs)
+    both = products.transposed_matmul(scale * inputs, exponentials).sub_(uniform[:, None])  # [d + 1, V]
+    return Gradients(d_hidden, both[:-1].T.contiguous(), None if layer.bias is None else both[-1].clone())

@@ -14,7 +14,8 @@ BITS = math.log2(math.e)
 
 def chunks(matrix: Tensor, width: int) -> Iterator[slice]:
     """Runs of rows whose logits stay in a CPU's cache between passes, or that keep a GPU busy."""
-    return row_chunks(len(matrix), width, elements=2**20 if matrix.is_cpu else 2**24)
+    elements = 2**18 * torch.get_num_threads() if matrix.is_cpu else 2**24
+    return row_chunks(len(matrix), width, elements=elements)
 
 
 def shifted_exp_(logits: Tensor, shift: Tensor) -> Tensor:
