@@ -31,7 +31,7 @@ _FILE_KEYS = {
 _SET_BY_RUNNER = {"save_model", "resume", "gpu_ranks", "master_port", "log_file", "tensorboard_log_dir"}
 # A change to these outdates no run.
 _TUNING_KEYS = {
-    *("cuda_graphs", "torch_compile", "loss_backend", "loss_low_memory", "num_workers"),
+    *("cuda_graphs", "torch_compile", "cpu_matmul", "loss_backend", "loss_low_memory", "num_workers"),
     *("report_every", "tensorboard"),
 }
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from npmi_kernels import BackendUnavailable, resolve_backend
+from npmi_kernels import BackendUnavailable, products, resolve_backend
 from onmt_npmi.checkpoints.format import Checkpoint, Extension
 from onmt_npmi.data.batch import BatchSize
 from onmt_npmi.data.blocks import BLOCKS, MIX, TrainingData
@@ -23,7 +23,7 @@ from onmt_npmi.host.transforms import PairEncoder
 from onmt_npmi.log import logger
 from onmt_npmi.objectives.base import Side
 from onmt_npmi.ranks import Ranks
-from onmt_npmi.settings import TrainingSettings
+from onmt_npmi.settings import TrainingSettings, updated
 from onmt_npmi.training.graphs import GraphedStep
 from onmt_npmi.training.learner import Learner
 from onmt_npmi.training.saver import Saver
@@ -36,6 +36,7 @@ from onmt_npmi.training.weighting import build_objective, build_schedule, settle
 
 def build_trainer(opt: Options, ranks: Ranks) -> Trainer:
     opt, checkpoint, vocabs = settle(opt, ranks)
+    opt = _choose_cpu_matmul(opt, ranks)
     head = _choose_head(opt, ranks)
     batch_size = BatchSize(size=opt.batch_size, unit=opt.batch_type, multiple=opt.batch_size_multiple or 1)
     data, validator = _open_data(opt, vocabs, batch_size, ranks)
@@ -81,6 +82,19 @@ def build_trainer(opt: Options, ranks: Ranks) -> Trainer:
     if resume:
         trainer.load_resume_state(resume)
     return trainer
+
+
+def _choose_cpu_matmul(opt: TrainingSettings, ranks: Ranks) -> TrainingSettings:
+    """The choice goes into the checkpoint, since the libraries round differently and a resume must not."""
+    if ranks.device.type != "cpu":
+        return opt
+    library = ranks.broadcast(products.fastest_library() if opt.cpu_matmul == "auto" else opt.cpu_matmul)
+    if library == "onednn" and not products.has_onednn():
+        raise UserError("cpu_matmul is onednn, which this build of torch lacks; set `cpu_matmul: blas`")
+    logger.info(f"Float32 products: {library}.")
+    if opt.model_dtype == "bf16" and not products.has_bfloat16():
+        logger.warning("This processor lists no bfloat16 instructions; `model_dtype: fp32` may be faster.")
+    return updated(opt, cpu_matmul=library)
 
 
 def _choose_head(opt: TrainingSettings, ranks: Ranks) -> Head:

@@ -30,7 +30,7 @@ class Totals(Counter[str]):
         figures = {
             "npmi": self.ratio("scores/npmi", "scores/sentences"),
             **{name: None if loss is None else math.exp(min(loss, 100)) for name, loss in losses.items()},
-            "ess": self.ratio("weights/ess", "weights/batches"),
+            "ess": self.ratio("weights/ess", "tm/batches"),
             "guarded_percent": None if guarded is None else 100 * guarded,
         }
         return {name: value for name, value in figures.items() if value is not None}
@@ -47,35 +47,27 @@ class Tally:
         self._streaks: dict[str, Tensor] = {}  # group -> its latest batches in a row that were not finite
 
     def add_language_model(self, side: Side, loss: Tensor, batch: Batch) -> None:
-        self._add(side, loss, loss=loss, tokens=getattr(batch, side).mask.sum())
+        self._add(side, loss, {f"{side}/loss": loss, f"{side}/tokens": getattr(batch, side).mask.sum()})
 
     @torch.no_grad()
     def add_translation(
         self, scores: TokenScores, batch: Batch, weighting: Weighting, weighted_loss: Tensor
     ) -> None:
-        tokens, sentences = batch.target.mask.sum(), batch.target.mask[:, 0].sum()
-        counts = {"tokens": tokens, "sentences": sentences}
-        source_tokens = batch.source.lengths.sum()
-        self._add(
-            "tm",
-            weighted_loss,
-            loss=scores.loss.sum(),
-            correct=scores.correct,
-            source_tokens=source_tokens,
-            **counts,
-        )
-        weights = weighting.weights
-        self._add(
-            "weights",
-            weighted_loss,
-            ess=weights.sum().square() / (tokens * weights.square().sum()).clamp(min=1e-12),
-        )
+        real, weights = batch.target.mask[:, 0], weighting.weights
+        tokens, sentences = batch.target.mask.sum(), real.sum()
+        sums = {
+            "tm/loss": scores.loss.sum(),
+            "tm/correct": scores.correct,
+            "tm/source_tokens": batch.source.lengths.sum(),
+            "tm/tokens": tokens,
+            "tm/sentences": sentences,
+            "weights/ess": (weights.sum() / weights.norm().clamp(min=1e-6)).square() / tokens,
+        }
         if weighting.sentence_npmi is not None:
-            npmi = (weighting.sentence_npmi * batch.target.mask[:, 0]).sum()
-            guards = (
-                {} if weighting.guarded is None else {"guarded": weighting.guarded.sum(), "tokens": tokens}
-            )
-            self._add("scores", weighted_loss, npmi=npmi, sentences=sentences, **guards)
+            sums |= {"scores/npmi": (weighting.sentence_npmi * real).sum(), "scores/sentences": sentences}
+            if weighting.guarded is not None:
+                sums |= {"scores/guarded": weighting.guarded.sum(), "scores/tokens": tokens}
+        self._add("tm", weighted_loss, sums)
 
     def collect(self, ranks: Ranks) -> Totals:
         """Read and reset the sums of all ranks. This waits for the device."""
@@ -92,13 +84,14 @@ class Tally:
         """How many of the latest batches of any model, on any rank, had a loss that was not finite."""
         return ranks.maximum(max((int(streak) for streak in self._streaks.values()), default=0))
 
-    def _add(self, group: str, guard: Tensor, /, **values: Tensor) -> None:
+    def _add(self, group: str, guard: Tensor, values: dict[str, Tensor]) -> None:
         """A batch whose `guard` is not finite is counted as such, and adds nothing else."""
         finite = guard.isfinite()
-        names = tuple(f"{group}/{name}" for name in (*values, "batches", "non_finite"))
+        names = (*values, f"{group}/batches", f"{group}/non_finite")
         counted = torch.stack([*values.values(), finite]).double().where(finite, 0.0)
         if names not in self._sums:
             self._sums[names] = counted.new_zeros(len(names))
             self._streaks[group] = counted.new_zeros(())
-        self._streaks[group].add_(1).mul_(~finite)
-        self._sums[names] += torch.cat([counted, ~finite[None]])
+        failed = ~finite
+        self._streaks[group].add_(1).mul_(failed)
+        self._sums[names] += torch.cat([counted, failed[None]])

@@ -1,14 +1,15 @@
 """The training loop."""
 
 import zlib
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from npmi_kernels import products
 from onmt_npmi.data.batch import BatchSize, Pair, collate
 from onmt_npmi.data.blocks import TrainingData
 from onmt_npmi.data.buckets import derive_seed
@@ -66,7 +67,7 @@ class Trainer:
             logger.info(f"The run had already finished at step {self.steps_done}; nothing to do.")
             return 0
         stop_signal = 0
-        with StopRequest() as request, closing(self.parts.data), closing(self.reports):
+        with StopRequest() as request, closing(self.parts.data), closing(self.reports), self._arithmetic():
             while not (self._finished() or (stop_signal := self.ranks.maximum(request.signal))):
                 cycle = self.parts.data.finished_cycles
                 self.train_step()
@@ -104,6 +105,18 @@ class Trainer:
             self.moving_average = updated_average(
                 self.moving_average, self.model, step, self.opt.average_decay
             )
+
+    @contextmanager
+    def _arithmetic(self) -> Iterator[None]:
+        """Both settings reach beyond the run, so a program that trains gets its own back."""
+        cuda = torch.backends.cuda.matmul
+        with ExitStack() as restore:
+            if self.opt.cpu_matmul != "auto":
+                restore.enter_context(products.using(self.opt.cpu_matmul))
+            if self.opt.tf32:
+                restore.callback(setattr, cuda, "allow_tf32", cuda.allow_tf32)
+                cuda.allow_tf32 = True
+            yield
 
     def _normalisers(self, batches: Sequence[Sequence[Pair]]) -> tuple[Tensor, Tensor]:
         """Over all ranks, as the host counts (without EOS), and shared out because DDP takes their mean."""

@@ -10,6 +10,7 @@ from onmt.trainer import build_trainer as build_stock_trainer
 from onmt.utils import Optimizer, Statistics
 from onmt.utils.misc import set_random_seed
 
+from npmi_kernels import products
 from onmt_npmi.data.batch import collate
 from onmt_npmi.host.models.layers import CheapDropout
 from tests.tiny import latest, weights
@@ -38,9 +39,11 @@ def stock_batch(pairs, vocabs):
         {},
         {"normalization": "sents", "accum_count": [2], "max_grad_norm": 0.5, "loss_backend": "reference"},
         {"loss_low_memory": True, "position_encoding": None, "max_relative_positions": 4},
+        {"cpu_matmul": "onednn", "add_qkvbias": True, "add_ffnbias": True},
+        {"layers": 2, "pos_ffn_activation_fn": "gelu", "layer_norm": "rms", "share_embeddings": None},
         {"encoder_type": "brnn", "decoder_type": "rnn", "position_encoding": None},
     ],
-    ids=["plain", "accumulated", "relative positions", "recurrent"],
+    ids=["plain", "accumulated", "relative positions", "onednn", "other layers", "recurrent"],
 )
 def test_ce_has_the_stock_trainers_loss_and_gradients(tiny, tmp_path, keys):
     # With plain SGD, equal parameters after each step mean equal gradients.
@@ -56,7 +59,8 @@ def test_ce_has_the_stock_trainers_loss_and_gradients(tiny, tmp_path, keys):
         batches = [(stock_batch(pairs, vocabs), 0) for pairs in twin.parts.data.take_step(opt.accum_count[0])]
         statistics = Statistics()
         stock._gradient_accumulation(*next(stock._accum_batches(batches)), statistics, Statistics())
-        ours.train_step()
+        with products.using(ours.opt.cpu_matmul):
+            ours.train_step()
         totals = ours.parts.step.tally.collect(ours.ranks)
         assert totals["tm/loss"] == pytest.approx(statistics.loss, rel=1e-5)
         assert (totals["tm/tokens"], totals["tm/correct"]) == (statistics.n_words, statistics.n_correct)

@@ -1,12 +1,19 @@
-"""Faster forms of three of the host's layers. They keep its parameters, so checkpoints stay the host's."""
+"""Faster forms of some of OpenNMT-py's layers. They keep its parameters, so checkpoints stay its own."""
+
+from functools import lru_cache
 
 import numpy as np
 import torch
 from onmt.encoders.transformer import TransformerEncoder
 from onmt.modules.multi_headed_attn import MultiHeadedAttention, shape, unshape
+from onmt.modules.position_ffn import PositionwiseFeedForward
 from onmt.utils.misc import sequence_mask
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+
+from npmi_kernels import products
+from onmt_npmi.host.models.packed_transformer import can_pack, fused_attention
+
+_WINDOWS = 2**20  # places where a dropout mask may start
 
 
 class UnsynchronisedEncoder(TransformerEncoder):
@@ -41,34 +48,55 @@ class FusedAttention(MultiHeadedAttention):
             return super().forward(key, value, query, mask, sliding_window, step, return_attn)
         # Padding comes last, so a causal layer needs no mask: no real token can see it.
         causal = self.is_decoder and self.attn_type == "self"
-        context = scaled_dot_product_attention(
+        context = fused_attention(
             shape(self.maybe_ckpt(self.linear_query, query), self.dim_per_head),  # [B, heads, L, d / heads]
             shape(self.maybe_ckpt(self.linear_keys, key), self.dim_per_head),
             shape(self.maybe_ckpt(self.linear_values, value), self.dim_per_head),
-            attn_mask=None if causal or mask is None else ~mask[:, :, :1],
-            dropout_p=self.dropout_p if self.training else 0.0,
-            is_causal=causal,
+            None if causal or mask is None else ~mask[:, :, :1],
+            self.dropout_p if self.training else 0.0,
+            causal=causal,
         )
         return self.maybe_ckpt(self.final_linear, unshape(context)), None
 
 
 class CheapDropout(nn.Dropout):
-    """On the CPU torch draws a double for each element. Sixteen random bits are enough."""
+    """On a CPU, drawing a mask costs more than applying it. Each is a random window on one long, fixed draw."""
 
     def forward(self, input: Tensor) -> Tensor:
-        dropped = round(self.p * 2**16)
-        if not self.training or not 0 < dropped < 2**16:
+        if not self.training or not 0 < self.p < 1:
             return super().forward(input)
-        source = np.random.SFC64(int(torch.randint(2**62, ())))
-        bits = source.random_raw(-(-input.numel() // 4)).view(np.uint16)[: input.numel()]
-        scales = np.multiply(bits >= dropped, np.float32(2**16 / (2**16 - dropped)), dtype=np.float32)
-        return input * torch.from_numpy(scales).view(input.shape).to(input.dtype)
+        size = input.numel()
+        start = int(torch.randint(_WINDOWS, ()))
+        scales = _dropout_scales(self.p, input.dtype).at_least(start + size)
+        return input * scales[start : start + size].view(input.shape)
+
+
+class _Scales:
+    """0 or 1 / (1 - rate) for each element. A longer draw starts like a shorter one, so a resume meets the same."""
+
+    def __init__(self, rate: float, dtype: torch.dtype) -> None:
+        self._rate, self._scales = rate, torch.empty(0, dtype=dtype)
+
+    def at_least(self, size: int) -> Tensor:
+        if len(self._scales) < size:
+            kept = np.random.default_rng(0).random(size + _WINDOWS, np.float32) >= self._rate
+            self._scales = torch.from_numpy(kept).to(self._scales.dtype).div_(1 - self._rate)
+        return self._scales
+
+
+_dropout_scales = lru_cache(maxsize=4)(_Scales)
+
+
+class RoutedLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return products.linear(input, self.weight, self.bias)
 
 
 def speed_up(model: nn.Module, device: torch.device, *, compiled: bool = False) -> None:
     """Swap the layers of a host model in place."""
     if device.type == "cuda" and hasattr(torch.backends.cuda, "enable_cudnn_sdp"):
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for every batch shape
+    vars(model)["packs_tokens"] = can_pack(model) and not compiled
     for module in model.modules():
         if hasattr(module, "rope"):  # rotary positions are no buffer, and would be copied in every step
             module.rope = module.rope.to(device)
@@ -78,3 +106,7 @@ def speed_up(model: nn.Module, device: torch.device, *, compiled: bool = False) 
             module.__class__ = FusedAttention
         elif type(module) is nn.Dropout and device.type == "cpu" and not compiled:
             module.__class__ = CheapDropout
+        elif type(module) is nn.Linear and device.type == "cpu" and not compiled:
+            module.__class__ = RoutedLinear
+        elif isinstance(module, PositionwiseFeedForward) and module.activation is nn.functional.relu:
+            module.activation = torch.relu_  # nothing else reads its input

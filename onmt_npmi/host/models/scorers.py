@@ -8,7 +8,8 @@ from onmt.models.model import LanguageModel
 from torch import Tensor, nn
 
 from npmi_kernels import linear_cross_entropy
-from onmt_npmi.data.batch import Batch
+from onmt_npmi.data.batch import Batch, Sentences
+from onmt_npmi.host.models.packed_transformer import decoder_states
 from onmt_npmi.objectives.base import Side
 
 
@@ -35,10 +36,9 @@ class Scorer(nn.Module):
 
     def forward(self, batch: Batch, side: Side = "target") -> TokenScores:
         sentences = batch.source if side == "source" else batch.target
-        hidden = self._hidden_states(batch, sentences.inputs[:, :, None])  # [B, L, d]
         positions, generator = sentences.positions, self.model.generator
         tokens = linear_cross_entropy(
-            hidden.flatten(0, 1).index_select(0, positions),  # [N, d]
+            self._hidden_states(batch, sentences),  # [N, d]
             generator.weight,
             generator.bias,
             sentences.gold.flatten().index_select(0, positions),  # [N]
@@ -57,7 +57,13 @@ class Scorer(nn.Module):
 
         return TokenScores(unpack(tokens.logprob), unpack(tokens.loss), tokens.correct.sum())
 
-    def _hidden_states(self, batch: Batch, inputs: Tensor) -> Tensor:
+    def _hidden_states(self, batch: Batch, sentences: Sentences) -> Tensor:
+        if getattr(self.model, "packs_tokens", False):
+            return decoder_states(self.model, batch.source, sentences)
+        padded = self._padded_states(batch, sentences.inputs[:, :, None])  # [B, L, d]
+        return padded.flatten(0, 1).index_select(0, sentences.positions)
+
+    def _padded_states(self, batch: Batch, inputs: Tensor) -> Tensor:
         if isinstance(self.model, LanguageModel):
             return self.model(inputs, None, None)[0]
         source = batch.source.inputs[:, 1:, None]  # [B, S, 1] the encoder reads neither BOS nor EOS
