@@ -1,6 +1,6 @@
-"""Time whole training steps, ours beside the stock trainer's.
+"""Time whole training steps, ours beside those of the stock trainer, Eole and Marian.
 
-    python -m benchmarks.step [--out benchmarks/results] [--rehearse | --redraw]
+    python -m benchmarks.step [--out benchmarks/results] [--no-peers] [--rehearse | --redraw]
 
 Each contender is a real `onmt_train` run in its own process, on the same corpus of random words with
 realistic lengths. Its time is that between its reports, so reading the data counts.
@@ -13,17 +13,20 @@ import math
 import multiprocessing
 import platform
 import re
+import resource
 import statistics
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
+import time
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import yaml
 
+from benchmarks import peers
+from npmi_kernels import products
 from onmt_npmi.training.launch import train
 
 ROOT = Path(__file__).parent.parent
@@ -41,14 +44,15 @@ STOCK_KEYS_ONLY = dict.fromkeys(
     ]
 )
 SMALL = {"enc_layers": 2, "dec_layers": 2, "hidden_size": 128, "word_vec_size": 128, "transformer_ff": 512}
+FP16, BF16 = {"model_dtype": "fp16"}, {"model_dtype": "bf16"}
 
 # Set-up -> changes to the recipe, steps in a report, reports to skip, reports to time, rounds; contenders.
 CPU = (
     {**SMALL, "src_vocab_size": 8000, "batch_size": 2048, "dropout": [0.1]},
-    (4, 1, 3, 4),
-    {"stock": STOCK_KEYS_ONLY, "ce": {"objective": "ce"}, "npmi": {}},
+    (3, 2, 10, 2),
+    {"stock": STOCK_KEYS_ONLY, "ce": {"objective": "ce"}, "npmi": {}, "robust": {"objective": "robust"}}
+    | ({"npmi, bf16": BF16} if products.has_bfloat16() else {}),
 )
-FP16, BF16 = {"model_dtype": "fp16"}, {"model_dtype": "bf16"}
 GPU = (
     {"gpu_ranks": [0]},
     (10, 8, 7, 1),
@@ -62,6 +66,13 @@ GPU = (
 )
 
 _REPORT = re.compile(r"Step +\d+/.*xent: (?P<xent>\S+); .*bsz: +\d+/ *(?P<tokens>\d+)/")
+
+
+class Period(NamedTuple):
+    milliseconds: float  # a step
+    tokens: int  # of the target, a step
+    xent: float
+    peak_mib: int
 
 
 def processor() -> str:
@@ -86,30 +97,64 @@ def write_corpus(folder: Path, vocabulary: int, pairs: int = 30_000) -> dict[str
     return {"data": {"train": corpus}, "src_vocab": str(folder / "vocab"), "bucket_size": pairs}
 
 
-def measure(keys: dict[str, Any], folder: Path, skipped: int) -> dict[str, Any]:
-    reports = []
+def train_in_turns(keys: dict[str, Any], config: Path, referee: Connection) -> None:
+    """Sends each report with the time since the last, and then waits for its next turn."""
+    start, on_gpu = time.perf_counter(), "gpu_ranks" in keys
 
     def note(record: logging.LogRecord) -> bool:
+        nonlocal start
         if report := _REPORT.match(record.getMessage()):
-            reports.append((record.created, float(report["xent"]), int(report["tokens"])))
+            milliseconds = 1000 * (time.perf_counter() - start) / keys["report_every"]
+            peak = round(torch.cuda.max_memory_allocated() / 2**20) if on_gpu else _resident_mib()
+            referee.send(Period(round(milliseconds, 1), int(report["tokens"]), float(report["xent"]), peak))
+            referee.recv()
+            start = time.perf_counter()
         return False
 
     logging.getLogger("onmt").addFilter(note)
-    (folder / "train.yaml").write_text(yaml.safe_dump({k: v for k, v in keys.items() if v is not None}))
-    train(["-config", str(folder / "train.yaml")])
-    if not 0 < reports[-1][1] < math.log(keys["src_vocab_size"]) + 1:
-        raise RuntimeError(f"the loss is {reports[-1][1]}, so the time means nothing")
-    periods = [1000 * (b[0] - a[0]) / keys["report_every"] for a, b in pairwise(reports[skipped - 1 :])]
-    on_gpu = "gpu_ranks" in keys
+    keys = {key: value for key, value in keys.items() if value is not None}
+    config.write_text(yaml.safe_dump(keys | {"save_model": str(config.with_suffix(""))}))
+    referee.recv()
+    train(["-config", str(config)])
+
+
+def race(contenders: dict[str, dict[str, Any]], folder: Path, skipped: int, timed: int) -> dict[str, Any]:
+    """A shared machine's speed drifts within seconds, so the contenders take turns, a few steps at a time."""
+    context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+    pipes, processes = {}, []
+    periods: dict[str, list[Period]] = {name: [] for name in contenders}
+    try:
+        for number, (name, keys) in enumerate(contenders.items()):
+            pipes[name], theirs = context.Pipe()
+            processes.append(
+                context.Process(target=train_in_turns, args=(keys, folder / f"{number}.yaml", theirs))
+            )
+            processes[-1].start()
+            theirs.close()  # so that a failure ends the wait below
+        for name in [*contenders] * (skipped + timed):
+            pipes[name].send("go")
+            periods[name].append(pipes[name].recv())
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+    return {name: summarise(periods[name][skipped:], keys) for name, keys in contenders.items()}
+
+
+def summarise(periods: list[Period], keys: dict[str, Any]) -> dict[str, Any]:
+    last = periods[-1]
+    if not 0 < last.xent < math.log(keys["src_vocab_size"]) + 2:
+        raise RuntimeError(f"the loss is {last.xent}, so the time means nothing")
     return {
-        "hardware": torch.cuda.get_device_name()
-        if on_gpu
-        else f"{processor()}, {torch.get_num_threads()} threads",
-        "periods": [round(period, 1) for period in periods],
-        "target_tokens": round(statistics.mean(tokens for _, _, tokens in reports[skipped:])),
-        "final_xent": reports[-1][1],
-        "peak_mib": round(torch.cuda.max_memory_allocated() / 2**20) if on_gpu else None,
+        "periods": [period.milliseconds for period in periods],
+        "target_tokens": round(statistics.mean(period.tokens for period in periods)),
+        "final_xent": last.xent,
+        "peak_mib": last.peak_mib,
     }
+
+
+def _resident_mib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if platform.system() == "Darwin" else 10)
 
 
 def main() -> None:
@@ -119,6 +164,8 @@ def main() -> None:
         "--rehearse", action="store_true", help="tiny sizes: checks the script, measures nothing"
     )
     parser.add_argument("--redraw", action="store_true", help="only rewrite the table in the docs")
+    parser.add_argument("--no-peers", action="store_true", help="leave out Eole and Marian")
+    parser.add_argument("--environments", type=Path, default=ROOT, help="where the peers are installed")
     arguments = parser.parse_args()
     if arguments.rehearse and arguments.out == RESULTS:
         parser.error("a rehearsal needs an --out of its own")
@@ -129,57 +176,66 @@ def main() -> None:
 
 
 def redraw() -> None:
-    lines = [
-        "| Hardware | Trainer | ms a step | Of the stock time | Target tokens a step |",
-        "|---|---|---|---|---|",
-    ]
-    for device in ("cpu", "gpu"):
-        if not (path := RESULTS / f"step-{device}.json").exists():
-            lines.append(f"| {device.upper()} | | not measured | | |")
-            continue
+    lines = []
+    for path in sorted(RESULTS.glob("step-*.json")):
         record = json.loads(path.read_text())
-        stock = next(iter(record["steps"].values()))["milliseconds"]
+        stock = next(iter(record["steps"].values()))
+        lines += [
+            f"{record['hardware']}, torch {record['torch']}:",
+            "",
+            "| Trainer | ms a step | Of the stock time | Target tokens a step | A second | Peak MiB |",
+            "|---|---|---|---|---|---|",
+        ]
         for name, row in record["steps"].items():
-            time = f"{row['milliseconds']:,.0f} ({min(row['periods']):,.0f} to {max(row['periods']):,.0f})"
+            median, tokens = row["milliseconds"], row["target_tokens"]
             cells = (
-                f"{row['hardware']}, torch {record['torch']}",
-                name,
-                time,
-                f"{row['milliseconds'] / stock:.2f}",
+                f"{name} {row.get('version', '')}".strip(),
+                f"{median:,.0f} ({min(row['periods']):,.0f} to {max(row['periods']):,.0f})",
+                f"{median / stock['milliseconds']:.2f}",
+                *(f"{figure:,.0f}" for figure in (tokens, 1000 * tokens / median, row["peak_mib"])),
             )
-            lines.append(f"| {' | '.join(cells)} | {row['target_tokens']:,} |")
+            lines.append(f"| {' | '.join(cells)} |")
+        lines.append("")
     before, start, rest = PAGE.read_text(encoding="utf-8").partition("<!-- step:start -->\n")
-    PAGE.write_text(before + start + "\n".join(lines) + "\n" + rest[rest.index("<!-- step:end") :], "utf-8")
+    PAGE.write_text(before + start + "\n".join(lines) + rest[rest.index("<!-- step:end") :], "utf-8")
 
 
 def measure_all(arguments: argparse.Namespace) -> None:
-    device = (
-        "gpu" if torch.cuda.device_count() else "cpu"
-    )  # counting does not start CUDA, which a fork would break
-    changes, (report_every, skipped, timed, rounds), contenders = GPU if device == "gpu" else CPU
+    on_gpu = torch.cuda.is_available()
+    changes, (report_every, skipped, timed, rounds), contenders = GPU if on_gpu else CPU
     keys = yaml.safe_load(RECIPE.read_text(encoding="utf-8")) | changes
     if arguments.rehearse:
-        keys |= SMALL | {"src_vocab_size": 200, "batch_size": 256}
+        keys, rounds = keys | SMALL | {"src_vocab_size": 200, "batch_size": 256}, 1
     keys |= dict.fromkeys(["transforms", "valid_metrics", "keep_best"]) | {
         "keep_checkpoint": 0,
         "num_workers": 0,
     }
     keys |= {"report_every": report_every, "train_steps": report_every * (skipped + timed)}
-
+    with_peers = platform.system() == "Linux" and not (on_gpu or arguments.no_peers or arguments.rehearse)
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{processor()}, {torch.get_num_threads()} threads"
     results: dict[str, Any] = {}
+    record = {"hardware": hardware, "torch": torch.__version__, "steps": results}
     arguments.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        keys |= write_corpus(Path(scratch), keys["src_vocab_size"]) | {"save_model": f"{scratch}/model"}
-        for name, own in [*contenders.items()] * rounds:  # in turns, because a shared machine's speed drifts
-            earlier = results.get(name, {}).get("periods", [])
-            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-                results[name] = process.submit(measure, keys | own, Path(scratch), skipped).result()
-            results[name]["periods"] += earlier
-            results[name]["milliseconds"] = round(statistics.median(results[name]["periods"]), 1)
+
+    def keep(rows: dict[str, Any]) -> None:
+        for name, row in rows.items():
+            periods = results.get(name, {}).get("periods", []) + row["periods"]
+            results[name] = row | {"periods": periods, "milliseconds": round(statistics.median(periods), 1)}
             ratio = results[name]["milliseconds"] / next(iter(results.values()))["milliseconds"]
-            print(f"{name}: {ratio:.2f} of the stock time; {results[name]}", flush=True)
-            record = {"torch": torch.__version__, "python": platform.python_version(), "steps": results}
-            (arguments.out / f"step-{device}.json").write_text(json.dumps(record, indent=1) + "\n")
+            print(f"{name}: {ratio:.2f} of the stock time; {row}", flush=True)
+        (arguments.out / f"step-{'gpu' if on_gpu else 'cpu'}.json").write_text(
+            json.dumps(record, indent=1) + "\n"
+        )
+
+    # A GPU is steady, and a run that is cut short keeps the contenders that it finished.
+    heats = [[name] for name in contenders] if on_gpu else [list(contenders)]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        keys |= write_corpus(folder, keys["src_vocab_size"]) | {"save_model": f"{scratch}/model"}
+        for heat in heats * rounds:
+            keep(race({name: keys | contenders[name] for name in heat}, folder, skipped, timed))
+            for name in peers.PEERS if with_peers else []:
+                keep({name: peers.measure(name, keys, folder, skipped, arguments.environments)})
 
 
 if __name__ == "__main__":
