@@ -78,13 +78,14 @@ def _spawn_ranks(opt: LaunchSettings) -> None:
         for process in processes:
             process.terminate()  # SIGTERM: save and stop
 
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, pass_on)
+    previous = {stop: signal.signal(stop, pass_on) for stop in (signal.SIGINT, signal.SIGTERM)}
     wait([process.sentinel for process in processes])
     for process in processes:
         process.join(_SECONDS_TO_FOLLOW)
         process.kill()
         process.join()
+    for stop, handler in previous.items():  # or a program that goes on would ignore Ctrl-C
+        signal.signal(stop, handler)
     if status := next((process.exitcode for process in processes if process.exitcode), 0):
         sys.exit(status if status > 0 else 128 - status)
 
