@@ -66,12 +66,12 @@ class Tiny:
         import torch
 
         from onmt_npmi.ranks import Ranks
+        from onmt_npmi.settings import LaunchSettings, freeze
         from onmt_npmi.training.assembly import build_trainer
         from onmt_npmi.training.launch import parse
 
-        return build_trainer(
-            parse(["-config", str(self.config(folder, **changes))]), Ranks(device=torch.device(device))
-        )
+        opt = freeze(LaunchSettings, parse(["-config", str(self.config(folder, **changes))]))
+        return build_trainer(opt, Ranks(device=torch.device(device)))
 
 
 def latest(run):

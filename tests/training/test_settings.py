@@ -61,3 +61,11 @@ def test_the_moving_average_is_the_hosts(tiny, tmp_path):
         stock._update_average(step)
         stock.moving_average = [value.clone() for value in stock.moving_average]  # its first is no copy
         torch.testing.assert_close(trainer.moving_average, stock.moving_average, atol=0, rtol=0)
+
+
+def test_a_program_may_change_the_namespace_of_its_trainer(tiny, tmp_path):
+    opt = parse(["-config", str(tiny.config(tmp_path, valid_metrics=[], lm_from=[]))])
+    trainer = build_trainer(opt, Ranks(device=torch.device("cpu")))
+    trainer.opt.train_steps = 2
+    trainer.run()
+    assert list(trainer.parts.saver.run.checkpoints()) == [2]

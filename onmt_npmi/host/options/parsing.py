@@ -100,6 +100,9 @@ def _parse(
         if objective:
             _add_objective_keys(parser, str(objective), given)
             parser.set_defaults(timeout=_TIMEOUT)
+            for action in parser._actions:
+                if action.nargs == "+" and action.default == []:
+                    action.nargs = "*"  # or `valid_metrics: []` would be an error
             parser._ignore_unknown_config_file_keys = True  # or `model: x` would be read as a prefix
         _check_keys(given, known_keys(parser), strict=bool(objective))
 

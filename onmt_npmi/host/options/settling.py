@@ -1,9 +1,9 @@
-"""From the options as given to those that the run uses. Nothing changes a Namespace after this."""
+"""From the options as given to those that the run uses."""
 
 import secrets
 from argparse import Namespace
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from onmt.inputters.inputter import dict_to_vocabs
 from onmt.modules.embeddings import prepare_pretrained_embeddings
@@ -49,6 +49,8 @@ def settle(options: Options, ranks: Ranks) -> Start:
         opt.tensorboard_log_dir_dated = f"{opt.tensorboard_log_dir}/{datetime.now():%b-%d_%H-%M-%S}"
     avoid_flash_branch(opt)
     vocabs = _vocabularies(opt, checkpoint)
+    if opt is options:  # a program's own Namespace stays the trainer's `opt`, which the program may change
+        return Start(cast(TrainingSettings, opt), checkpoint, vocabs)
     return Start(freeze(TrainingSettings, opt), checkpoint, vocabs)
 
 
