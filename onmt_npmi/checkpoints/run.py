@@ -13,11 +13,16 @@ from onmt_npmi.files import write_json
 HISTORY_VERSION = 1
 
 _CHECKPOINT_NAME = re.compile(r"(?P<prefix>.+)_step_(?P<step>\d+)\.pt")
+# The stock trainer saves its checkpoint's options again, `train_from` too, and replaces only these.
+_SET_ON_STOCK_RESUME = {"update_vocab", "freeze_encoder", "freeze_decoder"}
 
 
 @dataclass(frozen=True)
 class Run:
     prefix: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "prefix", Path(self.prefix))  # a program may pass a string
 
     @classmethod
     def find(cls, location: Path | str) -> "Run":
@@ -96,11 +101,15 @@ def refuse_two_trainings(earlier: StoredModel, later: StoredModel) -> None:
     first, second = step_in_name(earlier.path), step_in_name(later.path)
     if first is None or second is None or _run_of(earlier.path) != _run_of(later.path):
         return
-    resumed = step_in_name(Path(getattr(later.config, "train_from", None) or ""))
+    if not hasattr(later.config, "train_from"):  # no trainer wrote it, and nothing tells of a resume
+        return
+    resumed = step_in_name(Path(later.config.train_from or ""))
     if resumed is not None and first <= resumed < second:
         return
     old, new = vars(earlier.config), vars(later.config)
-    if changed := sorted(key for key in old.keys() & new.keys() if old[key] != new[key]):
+    if changed := sorted(
+        key for key in (old.keys() & new.keys()) - _SET_ON_STOCK_RESUME if old[key] != new[key]
+    ):
         key = changed[0]
         raise UserError(
             f"{earlier.path} and {later.path} come from two trainings (`{key}` is {old[key]} and {new[key]}). "

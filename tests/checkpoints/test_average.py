@@ -9,6 +9,7 @@ from onmt.bin.average_models import average_models as stock_average
 
 from onmt_npmi.checkpoints.average import average_checkpoints, write_average
 from onmt_npmi.checkpoints.format import allow_host_options, load_checkpoint
+from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.errors import UserError
 from tests.inference.toy import run_command, saved
@@ -190,3 +191,15 @@ def test_the_command_refuses(run, monkeypatch, arguments, message):
     monkeypatch.chdir(run)
     with pytest.raises(UserError, match=message):
         run_command("average", *arguments.split())
+
+
+@pytest.mark.parametrize(("key", "more"), [("freeze_encoder", {"train_from": ""}), ("learning_rate", {})])
+def test_a_stock_resume_and_a_programs_own_checkpoints_are_not_two_trainings(tmp_path, key, more):
+    checkpoints = [checkpoint(1), checkpoint(2)]
+    for value, each in enumerate(checkpoints):
+        vars(each["opt"]).update({key: value, **more})
+    assert len(write_average(save_all(tmp_path, checkpoints), tmp_path / "average.pt")) == 2
+
+
+def test_a_run_takes_its_prefix_as_a_string(run):
+    assert Run(str(run / "model")).last(1) == [run / "model_step_10.pt"]
