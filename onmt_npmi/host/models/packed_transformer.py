@@ -100,7 +100,8 @@ def _source_attention(attention: Any, hidden: Tensor, packing: Packing, source: 
 
 def _project(attention: Any, layers: Sequence[nn.Linear], hidden: Tensor, packing: Packing) -> Tensor:
     """[len(layers), B, heads, L, d / heads], from one product."""
-    weight, bias = layers[0].weight, layers[0].bias
+    weight: Tensor = layers[0].weight
+    bias: Tensor | None = layers[0].bias
     if len(layers) > 1:
         weight = torch.cat([layer.weight for layer in layers])
         bias = None if bias is None else torch.cat([layer.bias for layer in layers])
