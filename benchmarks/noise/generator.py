@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 CLEAN = "clean"
+_NAMES = ("Berlin", "Boston", "Dublin", "Lima", "London", "Madrid", "Oslo", "Paris", "Sydney", "Toronto")
 
 
 class Row(NamedTuple):
@@ -66,6 +67,30 @@ def _near_copy(draw: Draw) -> str:
     return draw.random.choice([text, text.lower()])
 
 
+def _other_name(draw: Draw) -> tuple[str, str]:
+    """The same template on both sides, filled with different names."""
+    first, second = draw.random.sample(_NAMES, 2)
+    return f"{first}: {draw.row.source}", f"{second}: {draw.row.target}"
+
+
+def _other_number(draw: Draw) -> tuple[str, str]:
+    first, second = draw.random.sample(range(1950, 2030), 2)
+    return f"{draw.row.source} ({first})", f"{draw.row.target} ({second})"
+
+
+def _keywords(draw: Draw) -> tuple[str, str]:
+    """Two lists that share about half of their entries."""
+
+    def listed(*texts: str) -> str:
+        words = [word for text in texts for word in sorted(text.strip(".").split(), key=len)[-3:]]
+        return ", ".join(draw.random.sample(words, len(words)))
+
+    return listed(draw.row.source, draw.following.source), listed(draw.row.target, draw.unrelated.target)
+
+
+# Most of their words match, as in a real crawl's bad pairs. Only `clean` is meant to find them.
+CRAWL_KINDS = {"other_name": _other_name, "other_number": _other_number, "keywords": _keywords}
+
 KINDS: dict[str, Callable[[Draw], tuple[str, str]]] = {
     "misaligned": lambda d: (d.row.source, d.unrelated.target),
     "off_by_one": lambda d: (d.row.source, d.following.target),
@@ -86,6 +111,7 @@ MIXTURES: dict[str, dict[str, float]] = {
     "clean": {},
     "noisy": {"misaligned": 0.25, "copy": 0.1, "half_length": 0.1},
     "varied": {**dict.fromkeys(KINDS, 0.03), "misaligned": 0.09},
+    "crawl": {**dict.fromkeys([*CRAWL_KINDS, "added_tail"], 0.06), "misaligned": 0.05, "near_copy": 0.03},
     "other": dict.fromkeys(["off_by_one", "near_copy", "omitted_head", "added_tail", "foreign_target"], 0.1),
 }
 
@@ -103,6 +129,6 @@ def add_noise(rows: Sequence[Row], shares: Mapping[str, float], seed: int) -> li
     for index, (row, kind) in enumerate(zip(rows, kinds, strict=True)):
         unrelated = rows[(index + generator.randrange(1, len(rows))) % len(rows)]
         draw = Draw(row, rows[(index + 1) % len(rows)], unrelated, generator)
-        source, target = (row.source, row.target) if kind == CLEAN else KINDS[kind](draw)
+        source, target = (row.source, row.target) if kind == CLEAN else (KINDS | CRAWL_KINDS)[kind](draw)
         pairs.append(LabelledPair(source, target, kind))
     return pairs

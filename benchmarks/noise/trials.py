@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import sacrebleu
 import torch
+import yaml
 from scipy.stats import mannwhitneyu
 
 from benchmarks.noise.corpora import LABELS, training_pairs, unseen_pairs
 from benchmarks.noise.generator import CLEAN, LabelledPair
 from onmt_npmi.checkpoints.run import Run
+from onmt_npmi.cleaning.cleaning_run import Cleaning, clean_corpus
+from onmt_npmi.cleaning.corpus import Corpus
 from onmt_npmi.cleaning.scorer import PairScorer, Scoring
 from onmt_npmi.datasets.downloads import Store
 from onmt_npmi.objectives.registry import find_objective
@@ -77,9 +80,18 @@ def measure(trial: Trial, setting: Setting) -> dict[str, Any]:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
 
-    objective = _ORACLE if trial.objective == "oracle" else trial.objective
+    treatment, _, objective = trial.objective.rpartition("+")
+    objective = _ORACLE if objective == "oracle" else objective
     run = Run(folder / "model")
-    flags = ["-config", corpus / "train.yaml", "-save_model", run.prefix, "-resume", "-seed", trial.seed]
+    flags = [
+        "-config",
+        _config(corpus, folder, treatment),
+        "-save_model",
+        run.prefix,
+        "-resume",
+        "-seed",
+        trial.seed,
+    ]
     flags += ["-objective", objective, *(["-oracle_labels", corpus / LABELS] * (objective == _ORACLE))]
     flags += ["-valid_steps", 10**9, "-keep_best", 0, "-keep_checkpoint", 1, "-num_workers", 0]
     launch.train([*map(str, flags), *setting.flags])
@@ -101,6 +113,18 @@ def measure(trial: Trial, setting: Setting) -> dict[str, Any]:
         result["bleu"][f"{split}, beam {beam_size}"] = round(bleu.score, 2)
         result["length_ratio"][f"{split}, beam {beam_size}"] = round(bleu.ratio, 3)
     return result
+
+
+def _config(corpus: Path, folder: Path, treatment: str) -> Path:
+    """`clean+ce` trains on the pairs that `clean` keeps, with the same subwords and as many steps."""
+    if not treatment:
+        return corpus / "train.yaml"
+    out, config = folder / "clean", yaml.safe_load((corpus / "train.yaml").read_bytes())
+    changes = {"clean": {"path_src": str(out / "kept.src"), "path_tgt": str(out / "kept.tgt")}}
+    config["data"]["train"] |= changes[treatment]
+    clean_corpus(Corpus.open(corpus / "train.src", corpus / "train.tgt"), out, Cleaning())
+    (folder / "train.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    return folder / "train.yaml"
 
 
 def _detection(scorer: PairScorer, pairs: Sequence[LabelledPair]) -> dict[str, dict[str, float]]:

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.noise.generator import KINDS, Row, add_noise
+from benchmarks.noise.generator import CRAWL_KINDS, KINDS, Row, add_noise
 from benchmarks.noise.oracle import Oracle
 from benchmarks.noise.tables import render
 from tests.objectives.toy_languages import World
@@ -11,11 +11,11 @@ ROWS = [Row(*(" ".join(f"{side}{line}.{i}" for i in range(10)) for side in "stf"
 
 
 def test_the_generator_spoils_exactly_the_labelled_pairs():
-    shares = dict.fromkeys(KINDS, 0.05)
+    shares = dict.fromkeys(KINDS | CRAWL_KINDS, 0.05)
     pairs = add_noise(ROWS, shares, seed=1)
     assert Counter(pair.kind for pair in pairs) == {
-        **dict.fromkeys(KINDS, 10),
-        "clean": 200 - 10 * len(KINDS),
+        **dict.fromkeys(shares, 10),
+        "clean": 200 - 10 * len(shares),
     }
     assert all((pair[:2] == row[:2]) == (pair.kind == "clean") for pair, row in zip(pairs, ROWS, strict=True))
     assert pairs == add_noise(ROWS, shares, seed=1) != add_noise(ROWS, shares, seed=2)
