@@ -2,10 +2,12 @@
 
 import csv
 
+import pytest
 from typer.testing import CliRunner
 
 from onmt_npmi.cleaning.results import PairScore
 from onmt_npmi.cleaning.table import format_header, format_row
+from onmt_npmi.cleaning.unfinished import UnfinishedTable
 from onmt_npmi.cli.main import app
 
 
@@ -13,6 +15,22 @@ def run(*arguments, stdin=None):
     result = CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
+
+
+def stop_in_a_row(command, rows_saved, monkeypatch):
+    """Run a command that scores, and stop it as a kill would, with half a row written."""
+    append = UnfinishedTable.append
+
+    def fail_at_last(table, rows):
+        if table.rows == rows_saved:
+            with table.rows_path.open("a", encoding="utf-8") as file:
+                file.write(rows[0] + rows[1][:9])
+            raise RuntimeError("stopped")
+        append(table, rows)
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="stopped"):
+        patch.setattr(UnfinishedTable, "append", fail_at_last)
+        run(*command)
 
 
 def write_corpus(folder, pairs):

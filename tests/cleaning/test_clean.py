@@ -15,12 +15,11 @@ from onmt_npmi.cleaning import cleaning_run, glossary, sampling
 from onmt_npmi.cleaning.corpus import Corpus
 from onmt_npmi.cleaning.corpus_judge import BROKEN_TEXT
 from onmt_npmi.cleaning.repeats import DUPLICATE, MOST_VARIANTS, NEAR_DUPLICATE
-from onmt_npmi.cleaning.unfinished import UnfinishedTable
 from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import sole_writer_in
 from onmt_npmi.quality.checks import REASONS
-from tests.cleaning.corpora import lines_of, read_table, run, write_corpus
+from tests.cleaning.corpora import lines_of, read_table, run, stop_in_a_row, write_corpus
 from tests.tiny import run_command
 
 OUTPUTS = [
@@ -54,18 +53,7 @@ def interrupted(tmp_path, monkeypatch):
     monkeypatch.setattr(cleaning_run, "WINDOW", 100)
     pairs = demo().splits.train[:300] + demo().splits.train[:50]
     command = ["clean", *write_corpus(tmp_path, pairs), "--out", tmp_path / "out"]
-    append = UnfinishedTable.append
-
-    def fail_at_last(table, rows):
-        if table.rows == 200:
-            with table.rows_path.open("a", encoding="utf-8") as file:
-                file.write(rows[0] + rows[1][:9])
-            raise RuntimeError("stopped")
-        append(table, rows)
-
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="stopped"):
-        patch.setattr(UnfinishedTable, "append", fail_at_last)
-        run(*command)
+    stop_in_a_row(command, 200, monkeypatch)
     return command
 
 

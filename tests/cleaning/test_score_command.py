@@ -14,7 +14,7 @@ from onmt_npmi.cleaning.unfinished import UnfinishedTable
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import sole_writer
 from onmt_npmi.text.lines import MAX_LINE_LENGTH
-from tests.cleaning.corpora import lines_of, read_table, run, write_corpus
+from tests.cleaning.corpora import lines_of, read_table, run, stop_in_a_row, write_corpus
 from tests.tiny import run_command
 
 
@@ -33,18 +33,7 @@ def interrupted(model, pairs, tmp_path, monkeypatch):
     """The command of a run that stopped after 16 of 40 pairs, in the middle of a row."""
     monkeypatch.setattr(scoring_run, "WINDOW", 8)
     command = ["score", "--model", model, *write_corpus(tmp_path, pairs), "--out", tmp_path / "out.tsv"]
-    append = UnfinishedTable.append
-
-    def fail_at_last(table, rows):
-        if table.rows == 16:
-            with table.rows_path.open("a", encoding="utf-8") as file:
-                file.write(rows[0] + rows[1][:9])
-            raise RuntimeError("stopped")
-        append(table, rows)
-
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="stopped"):
-        patch.setattr(UnfinishedTable, "append", fail_at_last)
-        run(*command)
+    stop_in_a_row(command, 16, monkeypatch)
     assert not (tmp_path / "out.tsv").exists()
     return command
 
