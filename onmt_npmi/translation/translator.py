@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.models.model import Model, load_model
 from onmt_npmi.translation.decoding import Candidate, Decoding, Engine, Hypothesis
+from onmt_npmi.translation.long_lines import join_parts, split_line
 
 if TYPE_CHECKING:
     import torch
@@ -20,7 +20,6 @@ __all__ = ["Decoding", "Hypothesis", "Translator"]
 
 _BATCHES_IN_WINDOW = 32
 _TOKENS_PER_SENTENCE = 64  # a batch of longer sentences holds fewer, which bounds its memory
-_BOUNDARIES = (re.compile(r"[.!?]\s|[。！？]"), re.compile(r"\s"))  # where to part a long line, best first
 
 Progress = Callable[[int], object]  # told how many more lines are done
 
@@ -115,8 +114,7 @@ class Translator:
         tokens = self.tokenizer.encode_source(line)
         if len(tokens) <= self.decoding.max_source_tokens or len(line) == 1:
             return [tokens] if tokens else []
-        cut = _middle_boundary(line)
-        return self._encode_in_parts(line[:cut]) + self._encode_in_parts(line[cut:])
+        return [tokens for part in split_line(line) for tokens in self._encode_in_parts(part)]
 
     def _batches(self, lengths: list[int]) -> Iterator[list[int]]:
         """Indices of sources that share a length limit, longest first: a lack of memory shows early."""
@@ -132,18 +130,9 @@ class Translator:
         prefix = self.tokenizer.target_prefix  # one that the vocabulary lacks comes back as <unk>
         texts = (self.tokenizer.decode(prefix + part.tokens[len(prefix) :]) for part in parts)
         return Hypothesis(
-            text=" ".join(filter(None, texts)).replace("\0", ""),  # from a byte piece; readers refuse it
+            text=join_parts(texts).replace("\0", ""),  # from a byte piece; readers refuse it
             tokens=[token for part in parts for token in part.tokens],
             log_prob=sum((part.log_prob for part in parts), 0.0),
             score=sum(part.score for part in parts) / max(len(parts), 1),
             finished=all(part.finished for part in parts),
         )
-
-
-def _middle_boundary(line: str) -> int:
-    """The end of a sentence near the middle, or else of a word, or else the middle itself."""
-    middle, margin = len(line) // 2, max(len(line) // 4, 1)
-    for boundary in _BOUNDARIES:
-        if ends := [match.end() for match in boundary.finditer(line, margin, len(line) - margin)]:
-            return min(ends, key=lambda end: abs(end - middle))
-    return middle

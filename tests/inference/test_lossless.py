@@ -1,6 +1,5 @@
 """A prepared folder's tokenizer gives text back as it went in, and every tool cuts it alike."""
 
-import json
 import unicodedata
 
 import pytest
@@ -13,16 +12,14 @@ from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.host.transforms import PairEncoder
 from onmt_npmi.host.vocabularies import build_vocabularies
-from tests.conftest import ROOT
 from tests.inference import toy
 
-CASES = json.loads((ROOT / "tests/cases/scripts.json").read_text(encoding="utf-8"))
 SEEN = [
-    *CASES["round_trip"]["seen"],
+    *toy.SCRIPTS["round_trip"]["seen"],
     "<s>old</s></s> <blank>  10\xa0km\u3000a\tb ▁c\ufeffd",
     "أَكَلَ á̱ 한국어 Việt ẹ́ g̃",
 ]
-LINES = SEEN + CASES["round_trip"]["unseen"]
+LINES = SEEN + toy.SCRIPTS["round_trip"]["unseen"]
 FRAGMENTS = st.sampled_from([*LINES, "</s>", " ", "<unk>", "｟newline｠"])
 LETTERS = st.characters(exclude_categories=["Cs", "Cn", "Mn", "Mc"], exclude_characters="\0\r\n")
 TEXTS = st.lists(FRAGMENTS | LETTERS).map(lambda parts: unicodedata.normalize("NFC", "".join(parts).strip()))

@@ -12,8 +12,10 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.host.saved_model import load_model, resolve_device
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.translation.decoding import Candidate
+from onmt_npmi.translation.long_lines import split_line
 from onmt_npmi.translation.translator import Decoding, Translator
 from tests.inference import toy
+from tests.inference.toy import SCRIPTS
 
 LINES = toy.sentences(40, seed=5)
 RECURRENT = {"encoder_type": "brnn", "decoder_type": "rnn", "position_encoding": False}
@@ -220,6 +222,37 @@ def test_a_long_line_is_parted_between_sentences_or_else_anywhere(subwords):
     assert parts == {"the big dog runs on.", "the cat sleeps"}
     assert next(translator.translate(["dog" * 50])).replace(" ", "") == "dog" * 50
     assert translator.split_lines == 2
+
+
+SENTENCES = [(case["text"], case["count"]) for case in SCRIPTS["sentences"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        *SENTENCES,
+        ("他说：“我们迟到了。”门关上了。很好！", 3),
+        ("Dr. Li paid 3.5 euros. He left.", 2),
+        ("នេះជាឆ្កែ។ នោះជាឆ្មា។", 2),
+    ],
+)
+def test_a_long_line_is_parted_into_its_sentences_and_joined_as_it_was(tiny, corpus, text, count):
+    tokenizer, engine = (
+        Tokenizer.from_options(
+            toy.training_options(corpus, src_subword_model=str(tiny.folder / "spm.model"))
+        ),
+        Echo(),
+    )
+    decoding = Decoding(max_source_tokens=len(tokenizer.encode_source(text)) - 1)
+    assert list(Translator(engine, tokenizer, decoding).translate([text])) == [text]
+    assert sum(len(sources) for sources, _ in engine.batches) == count
+
+
+@given(st.text('aB好ั.。!"( \n', min_size=2).filter(lambda line: line == line.strip()))
+def test_parting_a_line_loses_nothing_and_always_shortens_it(line):
+    parts = split_line(line)
+    assert "".join("".join(parts).split()) == "".join(line.split())
+    assert max(map(len, parts)) < len(line)
 
 
 def test_a_source_longer_than_the_table_of_positions_is_translated(any_model):

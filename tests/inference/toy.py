@@ -1,7 +1,9 @@
 """A word-for-word language pair, and checkpoints for it that OpenNMT-py itself builds."""
 
+import json
 import random
 import sys
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -18,6 +20,7 @@ from onmt_npmi.checkpoints.format import allow_host_options
 from onmt_npmi.cli.main import app
 from onmt_npmi.training import launch
 
+SCRIPTS = json.loads((Path(__file__).parents[1] / "cases" / "scripts.json").read_bytes())
 WORDS = {
     **{"the": "der", "dog": "Hund", "cat": "Katze", "runs": "läuft", "sleeps": "schläft"},
     **{"big": "groß", "red": "rot", "house": "Haus", "meadow": "Wiese", "on": "auf"},
