@@ -17,7 +17,7 @@ from onmt_npmi.checkpoints.tokenization import (
     write_tokenization,
 )
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write, sole_writer
+from onmt_npmi.files import atomic_write, sole_writer, write_json
 
 VOCABULARY_MAP = "vmap.txt"  # CTranslate2's name
 # What belongs to one export, though the next may not write it. A shared vocabulary would hide a new pair.
@@ -27,7 +27,7 @@ _OF_AN_EXPORT = (VOCABULARY_MAP, "*_vocabulary.json", "???_subword_model", "???_
 def export_pytorch(model: Path | StoredModel, out: Path) -> Path:
     """Write `out`, or `out/model.pt` unless it ends in `.pt`, and return the path of its config.
 
-    That config, for `onmt_translate`, lies beside the model with the tokenizer's files.
+    That config, for `onmt_translate`, lies beside the model with the tokenizer's files and `server_config`.
     """
     model = opened(model)
     out = out if out.suffix == ".pt" else out / PYTORCH_FILE
@@ -40,18 +40,23 @@ def export_pytorch(model: Path | StoredModel, out: Path) -> Path:
             raise UserError(f"{out.parent}: holds a CTranslate2 export; give each format its own folder")
         extension = Extension(step=model.extension.step, tokenizer=tokenization.tensors())
         save_checkpoint(extension.added_to(checkpoint), out)
-        config = {
-            "model": out.name,
+        files = tokenization.write_files(out.parent, prefix=f"{out.stem}.")
+        search = {
             "self_attn_type": checkpoint["opt"].self_attn_type,  # onmt_translate overrides the checkpoint's
             "max_length_ratio": 0,  # any other value makes the output depend on the batch
-            **_transform_config(tokenization),
-            **tokenization.write_files(out.parent, prefix=f"{out.stem}."),
         }
+        config = {"model": out.name, **search, **_transform_config(tokenization), **files}
         config_path = out.with_suffix(".translate.yaml")
         with atomic_write(config_path) as file:
             file.write(f"# In this folder: onmt_translate -config {config_path.name} -src IN -output OUT\n")
             yaml.safe_dump(config, file, allow_unicode=True, sort_keys=False)
+        _write_server_config(out, search, tokenization, files)
     return config_path
+
+
+def server_config(model: Path) -> Path:
+    """Where a PyTorch export has its config for `onmt_server`, if that can apply its transforms."""
+    return model.with_suffix(".server.json")
 
 
 def export_ctranslate2(model: Path | StoredModel, out: Path, quantization: str | None = None) -> None:
@@ -91,6 +96,22 @@ def _publish(staged: Path, out: Path) -> None:
     order = {TOKENIZATION_FILE: -1, CTRANSLATE2_WEIGHTS: 1}
     for path in sorted(staged.iterdir(), key=lambda path: order.get(path.name, 0)):
         path.replace(out / path.name)
+
+
+def _write_server_config(
+    out: Path, search: dict[str, Any], tokenization: Tokenization, files: dict[str, str]
+) -> None:
+    """The server ignores transforms, and has a SentencePiece tokenizer of its own."""
+    served: dict[str, Any] = {"id": 0, "model": out.name, "load": True, "opt": search}
+    if tokenization.transforms == ["sentencepiece"] and not tokenization.options:
+        served["tokenizer"] = {
+            side: {"type": "sentencepiece", "model": files[f"{side}_subword_model"]}
+            for side in ("src", "tgt")
+        }
+    elif tokenization.transforms:
+        server_config(out).unlink(missing_ok=True)  # an earlier export's
+        return
+    write_json(server_config(out), {"models_root": ".", "models": [served]})
 
 
 def _transform_config(tokenization: Tokenization) -> dict[str, Any]:

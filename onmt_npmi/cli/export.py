@@ -31,7 +31,7 @@ def command(
     if quantization and format is not Format.CTRANSLATE2:
         raise UserError("--quantization needs --format ctranslate2")
 
-    from onmt_npmi.checkpoints.export import export_ctranslate2, export_pytorch
+    from onmt_npmi.checkpoints.export import export_ctranslate2, export_pytorch, server_config
 
     if format is Format.CTRANSLATE2:
         export_ctranslate2(model, out, quantization.value if quantization else None)
@@ -40,3 +40,5 @@ def command(
         config = export_pytorch(model, out)
         typer.echo(f"Wrote {out}. To use it with OpenNMT-py alone, run this in {config.parent.resolve()}:")
         typer.echo(f"  onmt_translate -config {config.name} -src IN -output OUT")
+        if (served := server_config(config.with_suffix(""))).exists():
+            typer.echo(f"  onmt_server --model_config {served.name} --ip 127.0.0.1")

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+from onmt.translate.translation_server import TranslationServer
 
 from onmt_npmi.checkpoints.export import export_ctranslate2, export_pytorch
 from onmt_npmi.checkpoints.format import load_checkpoint
@@ -72,6 +73,20 @@ def test_the_config_makes_onmt_translate_read_and_write_as_we_do(corpus, tmp_pat
     text, score = toy.translate_with_stock(config.parent, lines, *arguments)[0].split("\t")
     text = text.removeprefix("rot") if limit < len(ours.tokens) else text  # it leaves this prefix in
     assert (text.strip(), float(score)) == (ours.text, pytest.approx(ours.score, abs=1e-4))
+
+
+def test_the_stock_server_translates_as_we_do(corpus, stock_checkpoint, tmp_path, monkeypatch):
+    said = toy.run_command("export", "--model", stock_checkpoint, "--out", tmp_path / "en.de.pt")
+    assert "onmt_server --model_config en.de.server.json" in said
+    monkeypatch.chdir(tmp_path)
+    server = TranslationServer()
+    server.start("en.de.server.json")
+    served, *_ = server.run([{"id": 0, "src": line} for line in LINES])
+    assert served == list(Translator.load(stock_checkpoint, device="cpu").translate(LINES))
+
+    tagged = toy.untrained_checkpoint(corpus, {"src_prefix": "<x>"}, transforms=["sentencepiece", "prefix"])
+    export_pytorch(toy.saved(tagged, tmp_path / "tagged.pt"), tmp_path / "en.de.pt")
+    assert not list(tmp_path.glob("*.server.json"))
 
 
 @pytest.mark.parametrize("export", [export_pytorch, export_ctranslate2])
