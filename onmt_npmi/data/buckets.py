@@ -7,9 +7,10 @@ and on k alone. So any worker or rank can make it, and a resumed run starts ther
 import math
 import zlib
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
@@ -32,6 +33,7 @@ class Bucket:
     lines: np.ndarray  # [pairs]
     batches: list[np.ndarray]  # indices of pairs, in training order
     dropped: int  # by a transform, or for their length
+    causes: Counter[str] = field(default_factory=Counter)  # of those
 
     def pairs(self, batch: int) -> list[Pair]:
         indices = self.batches[batch]
@@ -81,12 +83,15 @@ class Buckets:
         seed = derive_seed(self.seed, "bucket", self.corpora[0].name, number)
         self.encoder.seed(seed)
         ids, bounds, lines, drawn = array("i"), array("q", [0]), array("q"), 0
+        causes: Counter[str] = Counter()
         for corpus, share in zip(self.corpora, self.shares, strict=True):
             start, end = (
                 math.floor(k * self.pass_size // self.per_pass * share) for k in (number, number + 1)
             )
             drawn += end - start
-            for pair in self.encoder.encode(corpus, self._draw(corpus, start, end), training=True):
+            for pair in self.encoder.encode(
+                corpus, self._draw(corpus, start, end), training=True, causes=causes
+            ):
                 for side in (pair.source, pair.target):
                     ids.extend(side)
                     bounds.append(len(ids))
@@ -97,7 +102,9 @@ class Buckets:
         lengths = np.diff(bounds).reshape(-1, 2)[mixed]  # [pairs, 2]
         batches = [mixed[batch] for batch in self.batch_size.split(lengths[:, 0], lengths[:, 1])]
         shuffled = [batches[i] for i in generator.permutation(len(batches))]
-        return Bucket(np.asarray(ids), np.asarray(bounds), np.asarray(lines), shuffled, drawn - len(lines))
+        return Bucket(
+            np.asarray(ids), np.asarray(bounds), np.asarray(lines), shuffled, drawn - len(lines), causes
+        )
 
     def _draw(self, corpus: Corpus, start: int, end: int) -> Iterator[int]:
         """Draws `start` to `end` of a corpus that is shuffled anew for each epoch."""

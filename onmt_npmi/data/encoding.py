@@ -1,6 +1,7 @@
 """From a corpus's lines to ids."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from onmt_npmi.data.batch import Pair
@@ -15,6 +16,10 @@ UNKNOWN_WARNING, UNKNOWN_LIMIT = 0.05, 0.5  # shares of tokens
 _CHECKED_PAIRS = 1000
 
 
+def describe_causes(causes: Counter[str]) -> str:
+    return "; ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
+
+
 class Encoder(ABC):
     """What the data needs of the host's transforms."""
 
@@ -25,8 +30,10 @@ class Encoder(ABC):
         """Seed all that a transform may draw from. Each call comes from a new thread."""
 
     @abstractmethod
-    def encode(self, corpus: Corpus, indices: Iterable[int], *, training: bool) -> Iterator[Pair]:
-        """The pairs at `indices`, less those that a transform drops or that are empty or too long after it."""
+    def encode(
+        self, corpus: Corpus, indices: Iterable[int], *, training: bool, causes: Counter[str] | None = None
+    ) -> Iterator[Pair]:
+        """The pairs at `indices`, less those that are dropped, which are counted in `causes`."""
 
     def check_unknown_words(self, corpus: Corpus) -> None:
         """A vocabulary that does not fit the text trains a model of <unk>."""

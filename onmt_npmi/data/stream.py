@@ -4,7 +4,7 @@ from typing import Any
 
 from onmt_npmi.data.batch import Pair
 from onmt_npmi.data.buckets import Bucket, Buckets
-from onmt_npmi.data.encoding import MAX_TOKENS
+from onmt_npmi.data.encoding import describe_causes
 from onmt_npmi.data.workers import BucketWorkers
 from onmt_npmi.errors import UserError
 from onmt_npmi.log import logger
@@ -55,22 +55,19 @@ class BatchStream:
         self._bucket, self.bucket_number, self.batch_number = None, self.bucket_number + 1, 0
 
     def _current_bucket(self) -> Bucket:
-        first = self.bucket_number
+        first, causes = self.bucket_number, ""
         while self._bucket is None:
             if self.bucket_number > first + self.buckets.per_pass:
                 names = ", ".join(corpus.name for corpus in self.buckets.corpora)
-                raise UserError(
-                    f"the transforms drop every pair of {names}; check src_seq_length and tgt_seq_length"
-                )
+                raise UserError(f"the transforms drop every pair of {names}; of the last ones, {causes}")
             self._own_buckets = self._own_buckets or self._start_workers()
             maker = self.bucket_number % self.ranks.count
             bucket = self.ranks.broadcast(
                 self._own_buckets.take() if maker == self.ranks.rank else None, maker
             )
+            causes = describe_causes(bucket.causes)
             if bucket.dropped and self.bucket_number < self.buckets.per_pass:
-                logger.info(
-                    f"{bucket.dropped:,} pairs were dropped by a transform or had over {MAX_TOKENS:,} tokens."
-                )
+                logger.info(f"{bucket.dropped:,} pairs were dropped: {causes}.")
             if self.batch_number and self._saved_batches not in (0, len(bucket.batches)):
                 logger.warning(
                     "The transforms or the text changed, so the data goes on from a bucket's start."

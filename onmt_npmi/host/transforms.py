@@ -1,6 +1,7 @@
 """From a corpus's lines to ids, through the host's transforms."""
 
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -9,7 +10,8 @@ import numpy as np
 import pyonmttok
 import torch
 from onmt.constants import DefaultTokens
-from onmt.transforms import TransformPipe, get_transforms_cls, make_transforms
+from onmt.transforms import AVAILABLE_TRANSFORMS, TransformPipe, get_transforms_cls, make_transforms
+from onmt.transforms.misc import FilterTooLongTransform
 from onmt.transforms.tokenize import SentencePieceTransform
 
 from onmt_npmi.data.batch import Pair
@@ -85,15 +87,43 @@ class PairEncoder(Encoder):
     def seed(self, seed: int) -> None:
         seed_transforms(seed)
 
-    def encode(self, corpus: Corpus, indices: Iterable[int], *, training: bool) -> Iterator[Pair]:
+    def encode(
+        self, corpus: Corpus, indices: Iterable[int], *, training: bool, causes: Counter[str] | None = None
+    ) -> Iterator[Pair]:
+        causes = Counter() if causes is None else causes
         pipe, lines = self.pipes[corpus.name], corpus.read(indices)
         tag = self.tag if corpus.synthetic else []
         while chunk := [(_example(corpus, *line), pipe, corpus.name) for line in islice(lines, _CHUNK)]:
-            for example, _, _ in pipe.batch_apply(chunk, is_train=training, corpus_name=corpus.name) or []:
+            for transform in pipe.transforms:
+                kept = (
+                    transform.batch_apply(
+                        chunk, is_train=training, stats=pipe.statistics, corpus_name=corpus.name
+                    )
+                    or []
+                )
+                causes += _causes(transform, [example for example, _, _ in chunk], len(chunk) - len(kept))
+                chunk = kept
+            for example, _, _ in chunk:
                 source, target = example["src"], example["tgt"]
                 if 0 < len(source) <= MAX_TOKENS and 0 < len(target) <= MAX_TOKENS:
                     line = example["cid_line_number"] + 1
                     yield Pair(self.vocabs["src"](tag + source), self.vocabs["tgt"](target), line)
+                else:
+                    causes[f"with over {MAX_TOKENS:,} tokens" if source and target else "with no tokens"] += 1
+
+
+def _causes(transform: Any, examples: list[dict[str, Any]], dropped: int) -> Counter[str]:
+    if not isinstance(transform, FilterTooLongTransform):
+        name = next((name for name, kind in AVAILABLE_TRANSFORMS.items() if isinstance(transform, kind)), "")
+        return Counter({f"by the transform `{name}`": dropped})
+    source, target = transform.src_seq_length, transform.tgt_seq_length
+    return Counter(
+        f"over `src_seq_length: {source}`"
+        if len(example["src"]) > source
+        else f"over `tgt_seq_length: {target}`, which counts two tokens for the start and the end"
+        for example in examples
+        if transform.apply(example) is None
+    )
 
 
 def _example(corpus: Corpus, line: int, source: str, target: str) -> dict[str, Any]:
