@@ -7,9 +7,10 @@ from pathlib import Path
 
 from onmt_npmi.checkpoints.run import step_in_name
 from onmt_npmi.checkpoints.stored import StoredModel
-from onmt_npmi.evaluation import surface
+from onmt_npmi.evaluation.evaluate import MEASURES
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
+from onmt_npmi.evaluation.writing import Writing
 from onmt_npmi.jobs.fingerprints import pin_fields
 from onmt_npmi.progress import track
 from onmt_npmi.systems.steps import Engine, HeldOut, load_translator
@@ -25,7 +26,7 @@ class Window:
 
     steps: list[int]
     blocks: list[str | None]
-    bleu: float
+    bleu: float  # or the judge's other `metric`
     by_original_language: dict[str, float]  # empty unless the set has several
     translations: list[str] = field(default_factory=list)
 
@@ -35,10 +36,12 @@ class Judge:
     valid: HeldOut
     engine: Engine = "ctranslate2"
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    metric: str = "bleu"
 
     def __call__(self, windows: Sequence[Sequence[Path]]) -> Iterator[Window]:
         """Opening a checkpoint can take longer than translating, so overlapping windows open each once."""
         segments = self.valid.read()
+        Writing((each.references[0] for each in segments), self.evaluation).warn([self.metric])
         opened: dict[Path, StoredModel] = {}
         for paths in track(windows, "Averaging and translating", unit="windows"):
             opened = {path: opened.get(path) or StoredModel(path) for path in paths}
@@ -52,14 +55,15 @@ class Judge:
         translator = load_translator(mean, _GREEDY, self.engine)
         lines = list(translator.translate(segment.source or "" for segment in segments))
         references = list(zip(*(segment.references for segment in segments), strict=True))
-        bleu = surface.bleu(Texts(sources=None, references=references, systems={"": lines}), self.evaluation)
-        statistics = bleu.statistics[""]  # [segments, K]
+        texts = Texts(sources=None, references=references, systems={"": lines})
+        measured = MEASURES[self.metric](texts, self.evaluation)
+        statistics = measured.statistics[""]  # [segments, K]
         return Window(
             steps=[step_in_name(each.path) or 0 for each in checkpoints],
             blocks=[each.extension.block for each in checkpoints],
-            bleu=bleu.score(statistics.sum(0).tolist()),
+            bleu=measured.score(statistics.sum(0).tolist()),
             by_original_language={
-                language: bleu.score(statistics[rows].sum(0).tolist())
+                language: measured.score(statistics[rows].sum(0).tolist())
                 for language, rows in original_languages(segments).items()
             },
             translations=lines,

@@ -9,6 +9,7 @@ from onmt_npmi.checkpoints.average import write_average
 from onmt_npmi.checkpoints.run import Run, refuse_checkpoint_name
 from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.settings import METRICS
 from onmt_npmi.files import sole_writer
 from onmt_npmi.systems.steps import HeldOut
 from onmt_npmi.systems.tables import Table
@@ -20,6 +21,7 @@ class Choice:
     original_language: str | None
     window: Window
     novel: int
+    metric: str = "BLEU"
 
     def describe(self) -> str:
         window, language = self.window, self.original_language
@@ -27,7 +29,7 @@ class Choice:
         mix = f" ({mix})" if (mix := windows.describe_mix(window.blocks)) else ""
         return (
             f"Wrote {self.model}: {windows.describe_steps(window.steps)}{mix}, "
-            f"BLEU {window.by_original_language.get(language or '', window.bleu):.2f}{where}. "
+            f"{self.metric} {window.by_original_language.get(language or '', window.bleu):.2f}{where}. "
             f"{self.novel:,} of its {len(window.translations):,} translations are novel."
         )
 
@@ -68,6 +70,7 @@ def search_run(
             raise UserError(f"{model}: is a folder or one of the inputs; name another file with --out")
         refuse_checkpoint_name(model)
 
+    metric = METRICS[judge.metric]
     with sole_writer(out):
         tried = list(judge(windows.slide(list(checkpoints.values()), size)))
         chosen = {language: windows.best(tried, language) for language in tuned}
@@ -78,9 +81,11 @@ def search_run(
             model = windows.model_for(language, out)
             write_average([checkpoints[step] for step in window.steps], model)
             novel = windows.count_novel(window, singles)
-            choices.append(Choice(model=model, original_language=language, window=window, novel=novel))
+            choices.append(
+                Choice(model=model, original_language=language, window=window, novel=novel, metric=metric)
+            )
 
-    lines = [["checkpoints", "blocks", "BLEU", *(f"originally {language}" for language in languages)]]
+    lines = [["checkpoints", "blocks", metric, *(f"originally {language}" for language in languages)]]
     for window in tried:
         scores = (f"{bleu:.2f}" for bleu in (window.bleu, *window.by_original_language.values()))
         lines.append(

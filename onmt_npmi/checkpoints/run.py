@@ -55,9 +55,15 @@ class Run:
         """Up to `count` checkpoints, oldest first."""
         return list(self.checkpoints().values())[::-1][:count][::-1]
 
-    def best(self, count: int) -> list[Path]:
-        """Up to `count` checkpoints with a validation BLEU, best first; the later wins a tie."""
-        scored = [(_validation_bleu(path), step, path) for step, path in self.checkpoints().items()]
+    def ranked_by(self) -> str:
+        """The `best_metric` of the latest validation that a checkpoint holds."""
+        validations = (_validation(path) for path in reversed(self.checkpoints().values()))
+        return next(filter(None, validations), {}).get("ranked_by", "bleu")
+
+    def best(self, count: int, metric: str | None = None) -> list[Path]:
+        """Up to `count` checkpoints that were validated by `metric`, best first; the later wins a tie."""
+        metric = metric or self.ranked_by()
+        scored = [(_validation(path).get(metric), step, path) for step, path in self.checkpoints().items()]
         ranked = sorted((entry for entry in scored if entry[0] is not None), reverse=True)
         return [path for _, _, path in ranked[:count]]
 
@@ -80,8 +86,8 @@ class Run:
         write_json(self.history_path, {"version": HISTORY_VERSION, "validations": validations})
 
 
-def _validation_bleu(path: Path) -> float | None:
-    return (StoredModel(path).extension.validation or {}).get("bleu")
+def _validation(path: Path) -> dict[str, Any]:
+    return StoredModel(path).extension.validation or {}
 
 
 def step_in_name(path: Path) -> int | None:

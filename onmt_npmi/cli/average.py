@@ -7,6 +7,7 @@ import typer
 
 from onmt_npmi.cli.options import Encoding
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, EvaluationSettings
 
 
 def command(
@@ -14,7 +15,7 @@ def command(
     checkpoints: Annotated[list[Path] | None, typer.Argument(help="The checkpoints to average.")] = None,
     run: Annotated[Path | None, typer.Option(help="A run's folder, or its save_model prefix.")] = None,
     last: Annotated[int | None, typer.Option(min=1, help="Take the run's last N checkpoints.")] = None,
-    best: Annotated[int | None, typer.Option(min=1, help="Take its best N by validation BLEU.")] = None,
+    best: Annotated[int | None, typer.Option(min=1, help="Take its best N in validation.")] = None,
     best_window: Annotated[
         bool, typer.Option("--best-window", help="Slide a window over the run, and take the best average.")
     ] = False,
@@ -25,7 +26,7 @@ def command(
         Path | None, typer.Option(help="Each line's document, original language, domain.")
     ] = None,
     pair: Annotated[
-        str | None, typer.Option(help="Such as en-zh. BLEU needs it for Chinese, Japanese and Korean.")
+        str | None, typer.Option(help="Such as en-zh. Default: the reference's script decides.")
     ] = None,
     translationese: Annotated[
         bool, typer.Option("--translationese", help="Also the best window for each original language.")
@@ -34,6 +35,9 @@ def command(
         bool, typer.Option("--ctranslate2", help="Translate with CTranslate2, which is faster.")
     ] = False,
     encoding: Encoding = "utf-8",
+    metric: Annotated[
+        str | None, typer.Option(help="What is best: BLEU, chrF or chrF++. Default: the run's best_metric.")
+    ] = None,
 ) -> None:
     """Average checkpoints, with their language models."""
     count, sliding = last or best, best_window or window
@@ -48,6 +52,8 @@ def command(
         )
     if (src or docs) and not ref:
         raise UserError("--src and --docs need --ref")
+    if metric and (metric.lower() not in RANKING_METRICS or not (best or sliding)):
+        raise UserError("--metric takes BLEU, chrF or chrF++, and goes with --best or --best-window")
 
     from onmt_npmi.checkpoints.average import write_average
     from onmt_npmi.checkpoints.run import Run
@@ -56,11 +62,11 @@ def command(
         found = Run.find(run)
         if out.resolve() in {path.resolve() for path in found.checkpoints().values()}:
             raise UserError(f"{out}: the average would overwrite one of the run's checkpoints")
+    metric = (metric or (found.ranked_by() if best or sliding else "bleu")).lower()
     if sliding:
         from onmt_npmi.backtranslation.judging import Judge
         from onmt_npmi.backtranslation.recipe import DEFAULT_WINDOW
         from onmt_npmi.backtranslation.search import own_validation_set, search_run
-        from onmt_npmi.evaluation.settings import EvaluationSettings
         from onmt_npmi.systems.steps import HeldOut
 
         valid = HeldOut(src=src, ref=ref, docs=docs, encoding=encoding) if ref else own_validation_set(found)
@@ -68,6 +74,7 @@ def command(
             valid=valid,
             engine="ctranslate2" if ctranslate2 else "pytorch",
             evaluation=EvaluationSettings(pair=pair),
+            metric=metric,
         )
         table, choices = search_run(
             found, window or DEFAULT_WINDOW, judge, out, translationese=translationese
@@ -75,9 +82,9 @@ def command(
         typer.echo("\n".join([table.markdown(), *(choice.describe() for choice in choices)]))
         return
     if count:
-        checkpoints = found.last(count) if last else found.best(count)
+        checkpoints = found.last(count) if last else found.best(count, metric)
         if len(checkpoints) < count:
-            kind = "checkpoints" if last else "checkpoints with a validation BLEU"
+            kind = "checkpoints" if last else f"checkpoints with a validation {METRICS[metric]}"
             raise UserError(f"{run}: {count} {kind} were asked for, but it has {len(checkpoints)}")
     averaged = write_average(checkpoints or [], out)
     typer.echo(f"Wrote {out}, the mean of:")

@@ -11,17 +11,18 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import comet_client, faults, surface
 from onmt_npmi.evaluation.measurement import Measurement, Texts
 from onmt_npmi.evaluation.results import Difference, Evaluation, Score, Subset
-from onmt_npmi.evaluation.settings import EvaluationSettings
+from onmt_npmi.evaluation.settings import SURFACE_METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import bootstrap, interval, paired_p_value
 from onmt_npmi.text.lines import require_equal_counts
 from onmt_npmi.text.testsets import TestSet, read_systems
 
 logger = logging.getLogger(__name__)
 
-_MEASURES: dict[str, Callable[[Texts, EvaluationSettings], Measurement]] = {
+MEASURES: dict[str, Callable[[Texts, EvaluationSettings], Measurement]] = {
     "bleu": surface.bleu,
     "compound-bleu": surface.compound_bleu,
     "chrf": surface.chrf,
+    "chrf++": surface.chrf_with_words,
     "ter": surface.ter,
     "comet": comet_client.comet,
     "empty": faults.empty,
@@ -98,15 +99,18 @@ def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measu
         _warn_of_tokenized_text(texts)
     natural = surface.detokenize(texts, settings) if settings.tokenized else texts
     measurements, unavailable = {}, {}
-    for name in settings.metric_names(has_source=texts.sources is not None):
+    writing = surface.writing_of(natural, settings)
+    names = settings.metric_names(has_source=texts.sources is not None, has_spaces=writing.has_spaces)
+    writing.warn(names)
+    for name in names:
         on_tokens = name == "compound-bleu"
         try:
-            measurement = _MEASURES[name](texts if on_tokens else natural, settings)
+            measurement = MEASURES[name](texts if on_tokens else natural, settings)
         except UserError as error:
             logger.warning(f"warning: {name} is left out: {error}")
             unavailable[name] = str(error)
             continue
-        if settings.tokenized and name in ("bleu", "chrf", "ter", "comet"):
+        if settings.tokenized and name in (*SURFACE_METRICS, "comet"):
             measurement = replace(measurement, signature=f"{measurement.signature}|detok:moses")
         measurements[name] = measurement
     if not measurements:

@@ -11,12 +11,15 @@ METRICS = {
     "bleu": "BLEU",
     "compound-bleu": "compound BLEU",
     "chrf": "chrF",
+    "chrf++": "chrF++",
     "ter": "TER",
     "comet": "COMET",
     "empty": "empty %",
     "copied": "copied %",
     "looping": "looping %",
 }
+SURFACE_METRICS = ("bleu", "chrf", "chrf++", "ter")  # sacreBLEU's
+RANKING_METRICS = ("bleu", "chrf", "chrf++")  # those that can choose among checkpoints
 DEFAULT_COMET_MODEL = "Unbabel/wmt22-comet-da"
 
 
@@ -58,8 +61,13 @@ class EvaluationSettings:
         source, _, target = (self.pair or "").partition("-")
         return source, target
 
-    def metric_names(self, *, has_source: bool) -> list[str]:
-        allowed = {"compound-bleu": bool(self.pair), "copied": has_source, "comet": False}
+    def metric_names(self, *, has_source: bool, has_spaces: bool = True) -> list[str]:
+        allowed = {
+            "compound-bleu": self.pair and has_spaces,
+            "copied": has_source,
+            "comet": False,
+            "chrf++": False,
+        }
         chosen = set(self.metrics) or {name for name in METRICS if allowed.get(name, True)}
         if self.comet_model or self.comet_python:
             chosen.add("comet")

@@ -3,16 +3,18 @@
 import re
 from array import array
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from sacrebleu.metrics import BLEU, CHRF, TER
+from sacrebleu.metrics import BLEU, TER
 
 from onmt_npmi.datasets.moses import moses_tokenizer
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.measurement import Measurement, Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
+from onmt_npmi.evaluation.writing import Writing
 from onmt_npmi.progress import track
 
 MAX_TER_WORDS = 1_000  # in one segment; its search for shifts takes minutes on a few thousand
@@ -21,38 +23,43 @@ _HYPHEN = re.compile(r"(\S)-(\S)")
 _WORTH_SHARING = 500  # segments; below this, starting processes costs more than it saves
 
 
+def writing_of(texts: Texts, settings: EvaluationSettings) -> Writing:
+    return Writing(chain(*texts.references), settings)
+
+
 def bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
-    tokenizer, language = settings.bleu_tokenizer, settings.languages[1]
     try:
-        return _measure(
-            BLEU, texts, lowercase=settings.lowercase, tokenize=tokenizer, trg_lang=language, force=True
-        )
+        return _measure(writing_of(texts, settings).metric("bleu"), texts)
     except (ImportError, RuntimeError) as error:  # Japanese and Korean need packages that the message names
         raise UserError(" ".join(str(error).split())) from None
 
 
 def chrf(texts: Texts, settings: EvaluationSettings) -> Measurement:
-    return _measure(CHRF, texts, lowercase=settings.lowercase)
+    return _measure(writing_of(texts, settings).metric("chrf"), texts)
+
+
+def chrf_with_words(texts: Texts, settings: EvaluationSettings) -> Measurement:
+    return _measure(writing_of(texts, settings).metric("chrf++"), texts)
 
 
 def ter(texts: Texts, settings: EvaluationSettings) -> Measurement:
     """TER takes twenty times as long as the others, so its segments are shared among processes."""
-    references = texts.references_by_segment()
+    metric, references = writing_of(texts, settings).metric("ter"), texts.references_by_segment()
     for name, column in [*texts.systems.items(), *(("a reference", each) for each in texts.references)]:
         for number, line in enumerate(column, start=1):
-            if line and (words := len(line.split())) > MAX_TER_WORDS:
+            if line and (words := len(metric.tokenizer(line).split())) > MAX_TER_WORDS:
                 raise UserError(
                     f"segment {number:,} of {name} has {words:,} words, and TER takes up to "
                     f"{MAX_TER_WORDS:,}; split it into sentences"
                 )
     distinct = list(dict.fromkeys(entry for lines in texts.systems.values() for entry in enumerate(lines)))
     workers = Parallel(settings.jobs if len(distinct) >= _WORTH_SHARING else 1, return_as="generator")
-    scores = workers(delayed(_edits)(line, references[index]) for index, line in distinct)
+    scores = workers(delayed(_edits)(metric, line, references[index]) for index, line in distinct)
     edits = dict(zip(distinct, track(scores, "TER", total=len(distinct)), strict=True))
     statistics = {
         name: np.array([edits[entry] for entry in enumerate(lines)]) for name, lines in texts.systems.items()
     }
-    return _measurement(TER(), statistics, references)
+    return _measurement(metric, statistics, references)
 
 
 def compound_bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
@@ -61,13 +68,9 @@ def compound_bleu(texts: Texts, settings: EvaluationSettings) -> Measurement:
     if not settings.tokenized:
         texts = texts.transformed(moses_tokenizer(language))
     return _measure(
-        BLEU,
+        BLEU(lowercase=settings.lowercase, tokenize="none", smooth_method="none", force=True),
         texts.transformed(partial(_HYPHEN.sub, r"\1 ##AT##-##AT## \2")),
         suffix=f"|pretok:{'given' if settings.tokenized else f'moses-{language}'}|compounds:split",
-        lowercase=settings.lowercase,
-        tokenize="none",
-        smooth_method="none",
-        force=True,
     )
 
 
@@ -81,17 +84,17 @@ def detokenize(texts: Texts, settings: EvaluationSettings) -> Texts:
     )
 
 
-def _edits(line: str, references: list[str]) -> tuple[float, float]:
-    score = TER().sentence_score(line, references)
+def _edits(metric: TER, line: str, references: list[str]) -> tuple[float, float]:
+    score = metric.sentence_score(line, references)
     return float(score.num_edits), score.ref_length
 
 
-def _measure(kind: type[Any], texts: Texts, suffix: str = "", **options: Any) -> Measurement:
+def _measure(metric: Any, texts: Texts, suffix: str = "") -> Measurement:
     """A segment at a time: given all references, sacreBLEU keeps their n-grams, some 25 KB for a sentence."""
-    metric, references = kind(**options), texts.references_by_segment()
+    references = texts.references_by_segment()
     numbers = {name: array("d") for name in texts.systems}
     # sacreBLEU offers a segment's statistics only through these methods, which its own paired tests use.
-    for index, own in enumerate(track(references, kind.__name__, total=len(references))):
+    for index, own in enumerate(track(references, type(metric).__name__, total=len(references))):
         (ngrams,) = metric._cache_references([[reference] for reference in own])
         for name, lines in texts.systems.items():
             line = metric._preprocess_segment(lines[index])

@@ -22,7 +22,7 @@ class Variant:
 
 @dataclass(frozen=True, kw_only=True)
 class Averaging:
-    best: int | None = None  # by validation BLEU
+    best: int | None = None  # by the training config's `best_metric`
     last: int | None = None
 
     def __post_init__(self) -> None:

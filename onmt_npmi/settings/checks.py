@@ -1,6 +1,7 @@
 """Values that make no sense, alone or together."""
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, SURFACE_METRICS
 from onmt_npmi.settings.keys import declared
 from onmt_npmi.settings.training import CRITERIA, TrainingSettings
 from onmt_npmi.text.config import refuse_unknown_keys
@@ -13,6 +14,7 @@ def check_settings(opt: TrainingSettings) -> None:
         if key.range and not all(map(key.range.holds, numbers)):
             raise UserError(f"{name} must be {key.range.expected}, not {value}")
     refuse_unknown_keys(_criteria(opt), CRITERIA, "early_stopping_criteria")
+    refuse_unknown_keys([best_metric(opt)], RANKING_METRICS, "best_metric")
 
     kinds = {bool(c.get("synthetic")) for name, c in opt.data.items() if name != "valid" and c["weight"] > 0}
     refuse_first(
@@ -42,9 +44,16 @@ def refuse_first(*faults: tuple[object, str]) -> None:
 
 
 def translation_metrics(opt: TrainingSettings) -> list[str]:
-    """`valid_metrics`, and BLEU if checkpoints or early stopping depend on it."""
-    needs_bleu = opt.keep_best or "bleu" in _criteria(opt)
-    return list(dict.fromkeys([*opt.valid_metrics, *(["BLEU"] if needs_bleu else [])]))
+    """`valid_metrics`, and those on which checkpoints or early stopping depend."""
+    ranking = [best_metric(opt)] if opt.keep_best or opt.best_metric else []
+    names = [*opt.valid_metrics, *ranking, *(name for name in _criteria(opt) if name in RANKING_METRICS)]
+    return list(dict.fromkeys(METRICS[n.lower()] if n.lower() in SURFACE_METRICS else n for n in names))
+
+
+def best_metric(opt: TrainingSettings) -> str:
+    """What ranks the checkpoints, as the history names it."""
+    validated = [*map(str.lower, opt.valid_metrics), *_criteria(opt)]
+    return (opt.best_metric or next((name for name in RANKING_METRICS if name in validated), "bleu")).lower()
 
 
 def _criteria(opt: TrainingSettings) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from onmt_npmi.evaluation.settings import RANKING_METRICS
 from onmt_npmi.objectives.base import Level
 from onmt_npmi.objectives.registry import OBJECTIVES
 from onmt_npmi.settings.keys import (
@@ -23,7 +24,7 @@ from onmt_npmi.settings.keys import (
 )
 
 # Name in `early_stopping_criteria` -> its figure, and the sign that makes higher better.
-CRITERIA = {"ppl": ("perplexity", -1), "accuracy": ("accuracy", 1), "bleu": ("bleu", 1)}
+CRITERIA = {"ppl": ("perplexity", -1)} | {name: (name, 1) for name in ("accuracy", *RANKING_METRICS)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +155,10 @@ class TrainingSettings(LaunchSettings):
     # Checkpoints
     save_checkpoint_steps: int = host_key(NOT_NEGATIVE)
     keep_checkpoint: int = host_key()
-    keep_best: int = key(0, "Keep the best N checkpoints by validation BLEU, beside the last.", NOT_NEGATIVE)
+    keep_best: int = key(0, "Keep the best N checkpoints by best_metric, beside the last.", NOT_NEGATIVE)
+    best_metric: str | None = key(
+        None, "BLEU, chrF or chrF++. Default: BLEU, unless only a chrF is validated."
+    )
     resume: bool = key(False, "Continue from the latest checkpoint of save_model, if there is one.")
     train_from: str = host_key()
     reset_optim: Literal["none", "all", "states", "keep_states"] = host_key()

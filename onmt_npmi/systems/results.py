@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.evaluate import measure
+from onmt_npmi.evaluation.evaluate import MEASURES
 from onmt_npmi.evaluation.measurement import Texts, mean_percent
-from onmt_npmi.evaluation.settings import METRICS, EvaluationSettings
+from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import Scorer, paired_p_value
 from onmt_npmi.jobs.steps import read_json
 
@@ -31,7 +31,8 @@ def with_default_metrics(settings: EvaluationSettings) -> EvaluationSettings:
 
 def read_curve(history: Path) -> dict[str, list[float | None]]:
     validations = read_json(history)["validations"] if history.exists() else []
-    return {key: [entry.get(key) and round(entry[key], 4) for entry in validations] for key in _CURVE_KEYS}
+    keys = [*_CURVE_KEYS, *(key for key in RANKING_METRICS if any(key in entry for entry in validations))]
+    return {key: [entry.get(key) and round(entry[key], 4) for entry in validations] for key in keys}
 
 
 def compare(kind: str, name: str, rows: Sequence[dict[str, Any]], settings: EvaluationSettings) -> Results:
@@ -108,5 +109,4 @@ def _scorer(metric: str, settings: EvaluationSettings) -> Scorer:
     if metric == "comet":
         return mean_percent({}, "").score
     texts = Texts(sources=["a"], references=[["a"]], systems={"system": ["a"]})
-    alone = replace(settings, metrics=[metric], comet_model=None, comet_python=None)
-    return measure(texts, alone)[0][metric].score
+    return MEASURES[metric](texts, settings).score

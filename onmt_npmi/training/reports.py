@@ -8,6 +8,7 @@ from onmt_npmi.host.reports import Reporter
 from onmt_npmi.log import logger
 from onmt_npmi.ranks import Ranks
 from onmt_npmi.settings import TrainingSettings
+from onmt_npmi.settings.checks import best_metric
 from onmt_npmi.training.tally import Tally, Totals
 
 LOW_ESS = 0.2
@@ -61,9 +62,13 @@ class Reports:
         if totals["tm/non_finite"]:
             raise diverged("the validation loss", step)
         figures = {name: value for name, value in totals.figures().items() if name != "ess"} | metrics
-        basics = self.reporter.validation(step, learning_rate, totals, figures, self._period_start)
+        basics: dict[str, Any] = self.reporter.validation(
+            step, learning_rate, totals, figures, self._period_start
+        )
         for name, value in figures.items():
             logger.info(f"Validation {'NPMI' if name == 'npmi' else name}: {value:g}")
+        if (ranking := best_metric(self.opt)) != "bleu":
+            basics = {**basics, "ranked_by": ranking}
         return {**basics, "bleu": None, "npmi": None} | {
             name.lower(): value for name, value in figures.items()
         }

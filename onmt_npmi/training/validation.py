@@ -1,6 +1,7 @@
 """Validation: unweighted perplexity, mean NPMI and translation metrics. Each rank does a share."""
 
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +12,15 @@ import torch
 from npmi_kernels import npmi_weights_from_logprobs
 from onmt_npmi.data.batch import Batch, BatchSize, collate, to_device
 from onmt_npmi.data.corpus import Corpus
-from onmt_npmi.data.encoding import Encoder
+from onmt_npmi.data.encoding import Encoder, describe_causes
 from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.settings import SURFACE_METRICS, EvaluationSettings
+from onmt_npmi.evaluation.writing import Writing
 from onmt_npmi.files import atomic_write
 from onmt_npmi.host.models.scorers import Scorer, autocast
 from onmt_npmi.host.options import namespace
-from onmt_npmi.host.reports import build_metrics
+from onmt_npmi.host.reports import Metric, build_metrics
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.log import logger
 from onmt_npmi.objectives import Weighting
@@ -37,13 +40,14 @@ class Validator:
         self, opt: TrainingSettings, corpus: Corpus, encoder: Encoder, vocabs: Vocabularies, ranks: Ranks
     ) -> None:
         self.opt, self.vocabs, self.ranks = opt, vocabs, ranks
-        pairs = list(encoder.encode(corpus, range(corpus.size), training=False))
+        causes: Counter[str] = Counter()
+        pairs = list(encoder.encode(corpus, range(corpus.size), training=False, causes=causes))
         if not pairs:
-            raise UserError("the transforms drop every pair of the corpus `valid`")
-        if len(pairs) < corpus.size:
-            logger.warning(
-                f"The transforms drop {corpus.size - len(pairs):,} pairs from validation perplexity."
+            raise UserError(
+                f"the transforms drop every pair of the corpus `valid`: {describe_causes(causes)}"
             )
+        if len(pairs) < corpus.size:
+            logger.warning(f"Pairs left out of validation perplexity: {describe_causes(causes)}.")
         self.checksum = zlib.crc32(repr(pairs).encode())
         lengths = np.array([(len(pair.source), len(pair.target)) for pair in pairs]).reshape(-1, 2)
         groups = BatchSize(size=opt.valid_batch_size, unit=opt.batch_type).split(lengths[:, 0], lengths[:, 1])
@@ -51,11 +55,14 @@ class Validator:
             collate([pairs[i] for i in group], vocabs) for group in groups[ranks.rank :: ranks.count]
         ]
 
-        self.metrics = build_metrics(opt, translation_metrics(opt))
-        if self.metrics:  # every line is translated, blank ones too, so that line i meets reference i
+        self.metrics: dict[str, Metric] = {}
+        if names := translation_metrics(
+            opt
+        ):  # every line is translated, blank ones too, so that line i meets reference i
             encoding = opt.data["valid"].get("encoding", opt.encoding)
             self.sources, self.references = zip(*read_parallel(corpus.paths, encoding), strict=True)
             self.tokenizer = Tokenizer.from_options(namespace(opt))
+            self.metrics = {name: self._build_metric(name) for name in names}
 
     def __call__(
         self, translation: Scorer, language: Mapping[Side, Scorer], step: int
@@ -67,6 +74,16 @@ class Validator:
                 self._score(to_device(batch, self.ranks.device), translation, language, tally)
             metrics = self._translate(translation, step) if self.metrics else {}
         return tally.collect(self.ranks), metrics
+
+    def _build_metric(self, name: str) -> Metric:
+        if name.lower() not in SURFACE_METRICS:  # one that the user has registered with OpenNMT-py
+            return build_metrics(self.opt, [name])[name]
+        writing = Writing(self.references, EvaluationSettings())
+        writing.warn([name.lower()])
+        metric = writing.metric(name.lower())
+        metric.num_refs = 1
+        logger.info(f"{name} is validated as {metric.get_signature()}")
+        return lambda outputs, references: metric.corpus_score(outputs, [references]).score
 
     def _score(
         self, batch: Batch, translation: Scorer, language: Mapping[Side, Scorer], tally: Tally

@@ -106,7 +106,9 @@ def check_options(opt: Namespace) -> None:
             raise UserError(f"`{key}: {value}` cannot be used with `objective`{others}")
     settings = freeze(TrainingSettings, opt)
     check_settings(settings)
-    refuse_unknown_keys(opt.valid_metrics, AVAILABLE_SCORERS, "valid_metrics")
+    refuse_unknown_keys(
+        translation_metrics(settings), [*AVAILABLE_SCORERS, "chrF", "chrF++"], "valid_metrics"
+    )
 
     transformer = opt.encoder_type == opt.decoder_type == "transformer" or opt.model_task == "lm"
     refuse_first(
