@@ -114,13 +114,13 @@ def test_a_bad_output_is_refused_before_the_search(run, halves, tmp_path, monkey
         toy.run_command("average", "--out", tmp_path / out, *search, *files)
 
 
-def test_the_pair_chooses_bleu_s_tokenizer(run, tmp_path, monkeypatch):
+def test_the_script_or_the_pair_chooses_bleu_s_tokenizer(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Tokenizer, "decode", lambda self, tokens: "一只狗在草地上跑")
     write_lines(tmp_path / "en", ["the dog"])
     write_lines(tmp_path / "zh", ["一只狗在草地上睡"])
     search = ["average", "--out", tmp_path / "best.pt", "--run", run.prefix, "--window", 4]
     search += ["--src", tmp_path / "en", "--ref", tmp_path / "zh"]
-    assert "BLEU 0.00" in toy.run_command(*search)
+    assert "BLEU 0.00" not in toy.run_command(*search)
     assert "BLEU 84.09" in toy.run_command(*search, "--pair", "en-zh")  # (7/8 * 6/7 * 5/6 * 4/5) ** 0.25
 
 
