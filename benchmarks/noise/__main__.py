@@ -21,7 +21,9 @@ from onmt_npmi.jobs.processes import ask
 def main(
     trials: Annotated[
         list[str] | None,
-        Argument(help="PAIR,MIXTURE,OBJECTIVE,SEED; by default, the docs'. OBJECTIVE may be clean+ce."),
+        Argument(
+            help="PAIR,MIXTURE,OBJECTIVE,SEED; by default, the docs'. OBJECTIVE may be clean+ce or weights+robust."
+        ),
     ] = None,
     out: Annotated[Path, Option(help="The results; trials that it holds are skipped.")] = Path("noise.json"),
     work: Annotated[Path, Option(help="For corpora, checkpoints and logs.")] = Path("runs/noise"),

@@ -116,11 +116,14 @@ def measure(trial: Trial, setting: Setting) -> dict[str, Any]:
 
 
 def _config(corpus: Path, folder: Path, treatment: str) -> Path:
-    """`clean+ce` trains on the pairs that `clean` keeps, with the same subwords and as many steps."""
+    """`clean+ce` trains on the pairs that `clean` keeps, and `weights+robust` on all, weighted by its scores."""
     if not treatment:
         return corpus / "train.yaml"
     out, config = folder / "clean", yaml.safe_load((corpus / "train.yaml").read_bytes())
-    changes = {"clean": {"path_src": str(out / "kept.src"), "path_tgt": str(out / "kept.tgt")}}
+    changes = {
+        "clean": {"path_src": str(out / "kept.src"), "path_tgt": str(out / "kept.tgt")},
+        "weights": {"path_weights": str(out / "scores.tsv")},
+    }
     config["data"]["train"] |= changes[treatment]
     clean_corpus(Corpus.open(corpus / "train.src", corpus / "train.tgt"), out, Cleaning())
     (folder / "train.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")

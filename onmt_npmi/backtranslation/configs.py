@@ -97,6 +97,7 @@ def with_blocks(config: Config, window: int) -> Config:
 def with_synthetic(config: Config, source: Path, target: Path, weight: float) -> Config:
     """The new corpus takes the transforms of the first authentic one."""
     like: dict[str, Any] = next(iter(_training_corpora(authentic_only(config))), {})
+    like = {key: value for key, value in like.items() if key != "path_weights"}  # they belong to other lines
     own = {"path_src": source, "path_tgt": target, "encoding": "utf-8", "weight": weight, "synthetic": True}
     return {**config, "data": {**config["data"], _SYNTHETIC: like | own}}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -35,6 +35,24 @@ class Batch(NamedTuple):
     line: Tensor  # [B]
 
 
+class WeightedPair(NamedTuple):
+    """A `Pair` of a corpus with `path_weights`. Runs without them carry and multiply nothing."""
+
+    source: Ids
+    target: Ids
+    line: int
+    weight: float
+
+
+class WeightedBatch(NamedTuple):
+    """A `Batch` of such pairs."""
+
+    source: Sentences
+    target: Sentences
+    line: Tensor
+    weight: Tensor  # [B]
+
+
 class Shape(NamedTuple):
     """A fixed size for both sides, so that many batches can share one CUDA graph."""
 
@@ -62,12 +80,15 @@ def to_device(nest: Any, device: torch.device) -> Any:
     return map_tensors(lambda tensor: tensor.pin_memory().to(device, non_blocking=True), nest)
 
 
-def collate(pairs: Sequence[Pair], vocabs: Vocabularies, shape: Shape | None = None) -> Batch:
+def collate(pairs: Sequence[Pair | WeightedPair], vocabs: Vocabularies, shape: Shape | None = None) -> Batch:
     start = vocabs["decoder_start_token"]
     line = torch.zeros(shape.rows if shape else len(pairs), dtype=torch.long)
     line[: len(pairs)] = torch.tensor([pair.line for pair in pairs])
     source = _pad([pair.source for pair in pairs], vocabs["src"], start, shape)
     target = _pad([pair.target for pair in pairs], vocabs["tgt"], start, shape)
+    if weights := [pair.weight for pair in pairs if isinstance(pair, WeightedPair)]:
+        weight = torch.tensor(weights + [0.0] * (len(line) - len(pairs)))
+        return cast(Batch, WeightedBatch(source, target, line, weight))
     return Batch(source, target, line)
 
 

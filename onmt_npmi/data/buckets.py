@@ -12,10 +12,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
-from onmt_npmi.data.batch import BatchSize, Pair
+from onmt_npmi.data.batch import BatchSize, Pair, WeightedPair
 from onmt_npmi.data.corpus import Corpus
 from onmt_npmi.data.encoding import Encoder
 
@@ -34,6 +35,7 @@ class Bucket:
     batches: list[np.ndarray]  # indices of pairs, in training order
     dropped: int  # by a transform, or for their length
     causes: Counter[str] = field(default_factory=Counter)  # of those
+    weights: np.ndarray | None = None  # [pairs] if any corpus has weights for its lines
 
     def pairs(self, batch: int) -> list[Pair]:
         indices = self.batches[batch]
@@ -42,9 +44,15 @@ class Bucket:
             self.lines[indices].tolist(),
             strict=True,
         )
-        return [
+        pairs = [
             Pair(self.ids[start:middle], self.ids[middle:end], line) for start, middle, end, line in spans
         ]
+        if self.weights is None:
+            return pairs
+        weights = self.weights[indices].tolist()
+        return cast(
+            list[Pair], [WeightedPair(*pair, weight) for pair, weight in zip(pairs, weights, strict=True)]
+        )
 
 
 class Buckets:
@@ -84,6 +92,7 @@ class Buckets:
         self.encoder.seed(seed)
         ids, bounds, lines, drawn = array("i"), array("q", [0]), array("q"), 0
         causes: Counter[str] = Counter()
+        weights, is_weighted = array("f"), any(corpus.line_weights is not None for corpus in self.corpora)
         for corpus, share in zip(self.corpora, self.shares, strict=True):
             start, end = (
                 math.floor(k * self.pass_size // self.per_pass * share) for k in (number, number + 1)
@@ -96,6 +105,7 @@ class Buckets:
                     ids.extend(side)
                     bounds.append(len(ids))
                 lines.append(pair.line)
+                weights.append(1 if corpus.line_weights is None else corpus.line_weights[pair.line - 1])
 
         generator = np.random.default_rng(seed)
         mixed = generator.permutation(len(lines))  # or pairs of equal length would batch by corpus
@@ -103,7 +113,13 @@ class Buckets:
         batches = [mixed[batch] for batch in self.batch_size.split(lengths[:, 0], lengths[:, 1])]
         shuffled = [batches[i] for i in generator.permutation(len(batches))]
         return Bucket(
-            np.asarray(ids), np.asarray(bounds), np.asarray(lines), shuffled, drawn - len(lines), causes
+            np.asarray(ids),
+            np.asarray(bounds),
+            np.asarray(lines),
+            shuffled,
+            drawn - len(lines),
+            causes,
+            weights=np.asarray(weights) if is_weighted else None,
         )
 
     def _draw(self, corpus: Corpus, start: int, end: int) -> Iterator[int]:

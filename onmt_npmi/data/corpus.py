@@ -8,10 +8,13 @@ import itertools
 import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
+from onmt_npmi.data.weights import read_weights
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write, sole_writer, write_json
 from onmt_npmi.log import logger
@@ -30,6 +33,7 @@ class Corpus:
     synthetic: bool
     size: int  # usable pairs
     folder: Path
+    line_weights: np.ndarray | None = field(default=None, compare=False)  # [lines] from `path_weights`
 
     def read(self, indices: Iterable[int]) -> Iterator[tuple[int, str, str]]:
         """Line number, source and target of each pair asked for."""
@@ -76,9 +80,15 @@ def open_corpus(
             logger.warning(f"Skipped in {message}.")
     if not record["size"]:
         raise UserError(f"corpus '{name}': {paths[0]} and {paths[1]} hold no usable pair")
-    synthetic = keys.get("synthetic", False)
+    lines = record["size"] + sum(count for count, _ in record["skipped"].values())
     return Corpus(
-        name=name, paths=paths, weight=keys["weight"], synthetic=synthetic, size=record["size"], folder=folder
+        name=name,
+        paths=paths,
+        weight=keys["weight"],
+        synthetic=keys.get("synthetic", False),
+        size=record["size"],
+        folder=folder,
+        line_weights=read_weights(Path(str(keys["path_weights"])), lines) if "path_weights" in keys else None,
     )
 
 

@@ -24,7 +24,7 @@ MODEL = "model"  # a run's `save_model`, within its step's folder
 HISTORY = f"{MODEL}.history.json"
 
 _FILE_KEYS = {
-    *("path_src", "path_tgt", "src_vocab", "tgt_vocab", "train_from", "lm_from"),
+    *("path_src", "path_tgt", "path_weights", "src_vocab", "tgt_vocab", "train_from", "lm_from"),
     *("src_subword_model", "tgt_subword_model", "src_subword_vocab", "tgt_subword_vocab"),
     *EMBEDDING_FILE_KEYS,
 }

@@ -35,6 +35,7 @@ class GraphedStep(Step):
 
     def accumulate(self, micro_batch: MicroBatch, seed: int, *, last: bool) -> None:
         shape = (*micro_batch.batch.target.gold.shape, len(micro_batch.batch.target.positions))
+        shape += (len(micro_batch.batch),)  # a batch with weights has another graph
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             if shape in self._recordings:

@@ -1,13 +1,14 @@
 """One micro-batch: three models -> heads -> weights -> loss -> gradients."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from onmt_npmi.data.batch import Batch, Sentences, to_device
+from onmt_npmi.data.batch import Batch, Sentences, WeightedBatch, to_device
 from onmt_npmi.data.buckets import derive_seed
 from onmt_npmi.host.models.scorers import autocast
 from onmt_npmi.objectives import Objective, ScoredBatch
@@ -100,6 +101,8 @@ class Step:
             with autocast(self.device, self.model_dtype):
                 scores = scorer(micro.batch)
             weighting = self.objective(self._scored_batch(micro, {**logprobs, "tm": scores.logprob}))
+            if isinstance(micro.batch, WeightedBatch):
+                weighting = replace(weighting, weights=weighting.weights * micro.batch.weight[:, None])
             loss = (weighting.weights.detach() * scores.loss).sum()
             if weighting.added_loss is not None:
                 loss = loss + weighting.added_loss

@@ -46,6 +46,7 @@ _REFUSED_TRANSFORMS = ("docify", "inferfeats", "insert_mask_before_placeholder")
 
 CORPUS_KEYS = {
     *("path_src", "path_tgt", "path_txt", "path_align", "transforms", "weight", "synthetic", "encoding"),
+    "path_weights",
     # The host's transforms read these from each corpus.
     *("src_prefix", "tgt_prefix", "src_suffix", "tgt_suffix", "src_lang", "tgt_lang", "penn", "norm_numbers"),
     *("norm_quote_commas", "pre_replace_unicode_punct", "post_remove_control_chars", "upper_corpus_ratio"),
@@ -91,6 +92,8 @@ def _check_corpus(name: str, corpus: dict[str, Any], opt: Namespace) -> None:
             raise UserError(f"{where}: {key} is missing")
         if not Path(str(corpus[key])).is_file():
             raise UserError(f"{where}: {key} is {corpus[key]}, and there is no such file")
+    if name == "valid" and "path_weights" in corpus:
+        raise UserError(f"{where}: path_weights is for training corpora; validation counts every pair alike")
     weight = corpus.get("weight", 1)
     if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
         raise UserError(f"{where}: weight must be a number, 0 or more, not {weight!r}")
