@@ -125,7 +125,9 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`."""
     if not goes_to_onednn(input) or cpu_autocasts():
         return functional.linear(input, weight, bias)
-    return _Linear.apply(input.flatten(0, -2), weight, bias).unflatten(0, input.shape[:-1])
+    output = _Linear.apply(input.flatten(0, -2), weight, bias)
+    # Changing a view in place would cost its backward pass several copies.
+    return output if input.dim() == 2 else output.unflatten(0, input.shape[:-1])
 
 
 class _Linear(torch.autograd.Function):

@@ -136,7 +136,7 @@ class TrainingSettings(LaunchSettings):
     # Their speed
     model_dtype: Literal["fp32", "fp16", "bf16"] = host_key()
     cpu_matmul: Literal["auto", "blas", "onednn"] = key(
-        "auto", "The library for float32 products on a CPU. By default, the faster.", kept=Kept.UNLESS_GIVEN
+        "auto", "The library for float32 products on a CPU. By default, the faster.", kept=Kept.WITH_OPTIMISER
     )
     tf32: bool = key(False, "Let a GPU round the inputs of float32 products to TensorFloat-32.")
     cuda_graphs: bool = key(False, "Replay each step as CUDA graphs, over a bounded set of padded shapes.")

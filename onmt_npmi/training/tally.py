@@ -53,7 +53,7 @@ class Tally:
     def add_translation(
         self, scores: TokenScores, batch: Batch, weighting: Weighting, weighted_loss: Tensor
     ) -> None:
-        real, weights = batch.target.mask[:, 0], weighting.weights
+        real, weights = batch.target.mask[:, 0], weighting.weights.float()
         tokens, sentences = batch.target.mask.sum(), real.sum()
         sums = {
             "tm/loss": scores.loss.sum(),

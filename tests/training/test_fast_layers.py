@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from npmi_kernels import products
 from onmt_npmi.data.batch import BatchSize, Pair, collate
 from onmt_npmi.host.models import layers, packed_transformer
+from onmt_npmi.objectives import Weighting
 from tests.tiny import latest, weights
 
 needs_onednn = pytest.mark.skipif(not products.has_onednn(), reason="this torch has no oneDNN")
@@ -57,6 +58,17 @@ def test_only_a_plain_transformer_is_packed(tiny, tmp_path, keys, packs):
     assert tiny.trainer(tmp_path, objective="ce", **keys).model.packs_tokens == packs
 
 
+@pytest.mark.filterwarnings("ignore:.*(use_reentrant|requires_grad)")
+@pytest.mark.parametrize("library", ["blas", pytest.param("onednn", marks=needs_onednn)])
+@pytest.mark.parametrize("parts", [["ffn"], ["ffn", "mha"]])
+def test_use_ckpting_changes_no_weight(tiny, tmp_path, library, parts):
+    keys = {"objective": "ce", "optim": "sgd", "train_steps": 1, "add_ffnbias": True, "cpu_matmul": library}
+    keys |= {"dropout": [0.0], "attention_dropout": [0.0]}
+    plain = weights(latest(tiny.train(tmp_path / "plain", **keys)))
+    found = weights(latest(tiny.train(tmp_path / "found", use_ckpting=parts, **keys)))
+    torch.testing.assert_close(found, plain)
+
+
 def test_a_dropout_mask_depends_on_the_seed_and_not_on_earlier_masks():
     def mask(seed, size=1000):
         torch.manual_seed(seed)
@@ -80,6 +92,8 @@ def test_a_resume_keeps_its_library_on_another_processor(tiny, tmp_path, monkeyp
     assert resumed["opt"].cpu_matmul == "onednn"
     torch.testing.assert_close(weights(resumed), weights(whole), atol=0, rtol=0)
     assert latest(tiny.train(tmp_path / "new", train_steps=1, **keys))["opt"].cpu_matmul == "blas"
+    tuning = {"train_from": str(tmp_path / "whole/model_step_6.pt"), "reset_optim": "all", "train_steps": 1}
+    assert latest(tiny.train(tmp_path / "tuned", **tuning, **keys))["opt"].cpu_matmul == "blas"
 
 
 def test_tf32_holds_for_the_run_alone(tiny, tmp_path, monkeypatch):
@@ -91,3 +105,11 @@ def test_tf32_holds_for_the_run_alone(tiny, tmp_path, monkeypatch):
     trainer.run()
     assert seen == [True]
     assert not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_an_objective_may_give_its_weights_as_a_mask(tiny, tmp_path, monkeypatch):
+    trainer = tiny.trainer(tmp_path, objective="ce")
+    step = trainer.parts.step
+    monkeypatch.setattr(step.objective, "forward", lambda batch: Weighting(weights=batch.target_mask))
+    trainer.train_step()
+    assert step.tally.collect(trainer.ranks).figures()["ess"] == pytest.approx(1)

@@ -96,7 +96,7 @@ def speed_up(model: nn.Module, device: torch.device, *, compiled: bool = False) 
     """Swap the layers of a host model in place."""
     if device.type == "cuda" and hasattr(torch.backends.cuda, "enable_cudnn_sdp"):
         torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans anew for every batch shape
-    vars(model)["packs_tokens"] = can_pack(model) and not compiled
+    packs = vars(model)["packs_tokens"] = can_pack(model) and not compiled
     for module in model.modules():
         if hasattr(module, "rope"):  # rotary positions are no buffer, and would be copied in every step
             module.rope = module.rope.to(device)
@@ -109,4 +109,6 @@ def speed_up(model: nn.Module, device: torch.device, *, compiled: bool = False) 
         elif type(module) is nn.Linear and device.type == "cpu" and not compiled:
             module.__class__ = RoutedLinear
         elif isinstance(module, PositionwiseFeedForward) and module.activation is nn.functional.relu:
-            module.activation = torch.relu_  # nothing else reads its input
+            # Nothing else reads its input. On padded sentences that is a view, which autograd would have to
+            # copy, and which it refuses to change at all under `use_ckpting`.
+            module.activation = torch.relu_ if packs else module.activation

@@ -42,7 +42,7 @@ def can_pack(model: Any) -> bool:
             )
         if isinstance(module, TransformerEncoderLayer | TransformerDecoderLayerBase):
             return not (module.parallel_residual or getattr(module, "sliding_window", 0))
-        return not isinstance(module, AverageAttention | MoE)
+        return not isinstance(module, AverageAttention | MoE) and not hasattr(module, "lora_A")
 
     encoder_fits = isinstance(model, LanguageModel) or isinstance(model.encoder, TransformerEncoder)
     return (
