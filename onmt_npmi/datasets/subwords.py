@@ -109,7 +109,7 @@ def _compositions() -> dict[str, str]:
     vowels = [chr(code) + shadda for code in range(0x64B, 0x653) for shadda in ("", "\u0651")]
     marked = [letter + vowel for letter in letters if "\u0600" < letter < "\u0700" for vowel in vowels]
     marked += [letter + "\u0331" for letter in letters if letter < "\u0250"]
-    rules = {}
+    rules: dict[str, str] = {}
     for text in letters + marked:
         parts, whole = normalize("NFD", text), normalize("NFC", text)
         forms = (text, parts, normalize("NFC", parts[:-1]) + parts[-1]) if len(text) == 1 else (parts,)

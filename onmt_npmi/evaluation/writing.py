@@ -33,7 +33,8 @@ class Writing:
             return BLEU(lowercase=lowercase, tokenize=self._bleu_tokenizer(), force=True)
         if name != "ter":
             return CHRF(lowercase=lowercase, word_order=name.count("+"))
-        metric = TER(normalized=self.script in ("zh", "ja"), asian_support=self.script in ("zh", "ja"))
+        asian = self.script in ("zh", "ja")
+        metric: Any = TER(normalized=asian, asian_support=asian)
         if self.script == "unspaced":
             metric.tokenizer, metric.tokenizer_signature = _characters, "char"
         return metric

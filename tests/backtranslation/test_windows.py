@@ -120,7 +120,7 @@ def test_the_script_or_the_pair_chooses_bleu_s_tokenizer(run, tmp_path, monkeypa
     write_lines(tmp_path / "zh", ["一只狗在草地上睡"])
     search = ["average", "--out", tmp_path / "best.pt", "--run", run.prefix, "--window", 4]
     search += ["--src", tmp_path / "en", "--ref", tmp_path / "zh"]
-    assert "BLEU 0.00" not in toy.run_command(*search)
+    assert "BLEU 84.09" in toy.run_command(*search)
     assert "BLEU 84.09" in toy.run_command(*search, "--pair", "en-zh")  # (7/8 * 6/7 * 5/6 * 4/5) ** 0.25
 
 
