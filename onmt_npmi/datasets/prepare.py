@@ -144,7 +144,7 @@ def _write_splits(
         screen = Screen(listing, valid, test or (), held_out=splits.held_out, drop=drop)
         screen.account.read = splits.skipped
         screen.account.found["incomplete"] = screen.account.dropped["incomplete"] = splits.skipped
-        streams = screen.sift(rows), valid, test, splits.old and screen.sift(splits.old)
+        streams = screen.sift(rows), valid, test, screen.sift(splits.old) if splits.old else None
         written = {
             split: _write_pairs(pairs, [folder / f"{split}.{language}" for language in languages])
             for split, pairs in zip(_SPLITS, streams, strict=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import sentencepiece
@@ -103,7 +103,7 @@ class Screen:
 
 def count_too_long(texts: Sequence[Path], models: Sequence[Path], limits: Sequence[int]) -> int:
     """Pairs with a side of over `limits` SentencePiece pieces or, without `models`, words."""
-    cuts = [sentencepiece.SentencePieceProcessor(model_file=str(model)).encode for model in models]
+    cuts: list[Any] = [sentencepiece.SentencePieceProcessor(model_file=str(model)).encode for model in models]
     sides = list(zip(cuts or [str.split] * 2, limits, strict=True))
     return sum(
         # No piece is shorter than a byte, which spares most lines the cutting.

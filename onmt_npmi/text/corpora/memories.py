@@ -107,7 +107,7 @@ class Xliff(_Memory):
     def rows(self) -> Iterator[Row]:
         for unit in self._units():
             stated = {key: value for parent in unit.iterancestors() for key, value in parent.items()}
-            names = [
+            names: list[Any] = [
                 stated.get("source-language") or stated.get("srcLang"),
                 stated.get("target-language") or stated.get("trgLang"),
             ]
