@@ -1,4 +1,4 @@
-"""What a run leaves beside its `save_model` prefix: `PREFIX_step_N.pt` and `PREFIX.history.json`."""
+"""What a run leaves beside its `save_model` prefix: `PREFIX_step_N.pt`, `PREFIX.history.json`, `PREFIX.pt`."""
 
 import json
 import re
@@ -71,6 +71,11 @@ class Run:
         keep = {*self.last(keep_last), *(self.best(keep_best) if keep_best else [])}
         for path in set(self.checkpoints().values()) - keep:
             path.unlink()
+
+    @property
+    def average_path(self) -> Path:
+        """What `save_average` writes."""
+        return self.prefix.with_name(f"{self.prefix.name}.pt")
 
     @property
     def history_path(self) -> Path:

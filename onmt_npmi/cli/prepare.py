@@ -37,7 +37,7 @@ def command(
     valid_tgt: Annotated[Path | None, typer.Option(help="custom: validation target.")] = None,
     test_src: Annotated[Path | None, typer.Option(help="custom: test source.")] = None,
     test_tgt: Annotated[Path | None, typer.Option(help="custom: test target.")] = None,
-    vocab_size: Annotated[int | None, typer.Option(min=8, help="BPE pieces. Default: the recipe's.")] = None,
+    vocab_size: Annotated[int | None, typer.Option(min=8, help="BPE pieces. Default: by the corpus.")] = None,
     steps: Annotated[
         int | None, typer.Option(min=1, help="Training steps; the recipe's schedules stretch to fit.")
     ] = None,
@@ -55,12 +55,16 @@ def command(
     old_src: Annotated[Path | None, typer.Option(help="--model: its earlier source text, to mix in.")] = None,
     old_tgt: Annotated[Path | None, typer.Option(help="--model: its earlier target text.")] = None,
     old_corpus: Annotated[Path | None, typer.Option(help="--model: the same in one file.")] = None,
+    time: Annotated[
+        str | None, typer.Option(help="Fit the training to this time, such as 30m or 2h.")
+    ] = None,
 ) -> None:
     """Turn a public corpus, or your own parallel files, into a folder that is ready to train on."""
     from onmt_npmi.datasets.custom import Corpus, find_splits, read_splits
-    from onmt_npmi.datasets.prepare import LISTING, prepare_corpus
+    from onmt_npmi.datasets.prepare import LISTING, PLANNED, prepare_corpus
     from onmt_npmi.datasets.public import prepare_public
     from onmt_npmi.text.corpora import CorpusFile
+    from onmt_npmi.text.durations import parse_duration
 
     def named(split: str, source: Path | None, target: Path | None, *whole: Path | None) -> list[Corpus]:
         prefix = "--" if split == "train" else f"--{split}-"
@@ -71,6 +75,8 @@ def command(
         files = [CorpusFile(path, pair=pair, columns=columns, encoding=encoding) for path in whole if path]
         return [(source, target), *files] if source and target else [*files]
 
+    if time is not None:
+        parse_duration(time, "--time")  # before any file is read
     sets = {
         "train": named("train", src, tgt, *corpus or ()),
         "valid": named("valid", valid_src, valid_tgt, valid_corpus),
@@ -93,17 +99,26 @@ def command(
         prepared = prepare_corpus(
             splits,
             out,
+            recipe=PLANNED,
             vocab_size=vocab_size,
             steps=steps,
             overwrite=overwrite,
             drop=not keep_all,
             model=model,
+            time=time,
         )
     elif any(sets.values()) or model or columns or encoding != "utf-8":
         raise UserError("--src, --tgt, their kin, --model and --encoding are for `prepare custom` only")
     else:
         prepared = prepare_public(
-            name, out, folder=folder, pair=pair, vocab_size=vocab_size, steps=steps, overwrite=overwrite
+            name,
+            out,
+            folder=folder,
+            pair=pair,
+            vocab_size=vocab_size,
+            steps=steps,
+            overwrite=overwrite,
+            time=time,
         )
 
     print(f"{prepared.account.describe()}\nTheir lines: {out / LISTING}")

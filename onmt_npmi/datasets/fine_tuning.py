@@ -51,8 +51,8 @@ def fine_tuning_keys(model: StoredModel, target_bytes: int, steps: int | None) -
         "learning_rate": round(_RATE_TIMES_WIDTH * math.sqrt(tenth / old.dec_hid_size), 5),
         **{"batch_type": "tokens", "batch_size": batch_size, "valid_batch_size": batch_size},
         **{"train_steps": steps, "seed": 1, "report_every": min(tenth, 100)},
-        **{"valid_steps": tenth, "valid_metrics": ["BLEU"], "save_checkpoint_steps": tenth},
-        **{"keep_checkpoint": 5, "keep_best": 5},
+        **{"valid_steps": tenth, "valid_metrics": ["chrF", "BLEU"], "save_checkpoint_steps": tenth},
+        **{"keep_checkpoint": 5, "keep_best": 5, "best_metric": "chrF", "save_average": True},
     }
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.datasets.fine_tuning import TOKENIZER_FILES, fine_tuning_keys, open_model, render_fine_tuning
+from onmt_npmi.datasets.plan import Job, machine_flops, plan_run, vocabulary_size
 from onmt_npmi.datasets.recipe import (
     gpu_settings,
     read_recipe,
@@ -21,8 +22,11 @@ from onmt_npmi.datasets.subwords import train_subwords, write_vocabulary
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import atomic_write, sole_writer_in, write_json
 from onmt_npmi.progress import track
+from onmt_npmi.text.durations import parse_duration
+from onmt_npmi.text.lines import read_lines
 
 ACCOUNT, LISTING = "account.json", "findings.tsv"
+PLANNED = "custom"  # the recipe whose sizes and schedule follow from the corpus and the machine
 
 _SPLITS = ("train", "valid", "test", "old")
 _SUBWORDS, _VOCABULARY, _CONFIG = "spm.model", "vocab.txt", "train.yaml"
@@ -57,13 +61,15 @@ def prepare_corpus(
     overwrite: bool = False,
     drop: bool = False,
     model: Path | None = None,
+    time: str | None = None,
 ) -> Prepared:
     """Write the splits, an account of them, a tokenizer and `train.yaml` into `out`: all of them, or none.
 
     `recipe` defaults to the one that suits the corpus's size. `steps` stretches its schedules, and
     `settings` are YAML keys that have the last word. `drop` takes duplicates and leaks out of training.
-    With a `model`, its tokenizer is kept and the config fine-tunes it.
+    With a `model`, its tokenizer is kept and the config fine-tunes it. `time`, such as 30m, limits the run.
     """
+    seconds = parse_duration(time, "--time") if time else None
     with sole_writer_in(out) as stage:
         check_destination(out, languages, splits.inputs, overwrite=overwrite)
         for leftover in (*out.glob(".preparing-*"), *out.glob(".unpacking-*")):  # of release 0.1, if killed
@@ -71,7 +77,11 @@ def prepare_corpus(
         trained = open_model(model, out) if model else None
         written, account = _write_splits(splits, stage, languages, drop=drop)
         train, texts = written["train"], [stage / f"train.{language}" for language in languages]
-        settings = {**gpu_settings(settings or {}), **(settings or {})}
+        settings = {
+            **gpu_settings(settings or {}),
+            **({"time_limit": time} if time else {}),
+            **(settings or {}),
+        }
 
         if trained:
             recipe, vocab_size = "fine-tuning", len(trained.checkpoint["vocab"]["src"])
@@ -85,12 +95,25 @@ def prepare_corpus(
         else:
             recipe = recipe or recipe_for_size(train.pairs)
             defaults, subwords = read_recipe(recipe), [stage / _SUBWORDS] * 2
+            planned = vocabulary_size(sum(path.stat().st_size for path in texts))
             # A script with thousands of characters needs room for merges too.
-            vocab_size = vocab_size or max(defaults["src_vocab_size"], 2 * len(train.characters))
+            vocab_size = vocab_size or max(
+                planned if recipe == PLANNED else defaults["src_vocab_size"], 2 * len(train.characters)
+            )
             train_subwords(texts, vocab_size, stage / _SUBWORDS)
             vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
-            changes = {"src_vocab_size": vocab_size, **(rescale(defaults, steps) if steps else {})}
-            changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs) | settings
+            if recipe == PLANNED:
+                tokens, flops = (
+                    _tokens_a_side(stage / _VOCABULARY),
+                    machine_flops(gpu=bool(settings.get("gpu_ranks"))),
+                )
+                changes = plan_run(
+                    Job(tokens=tokens, vocabulary=vocab_size, flops=flops, seconds=seconds, steps=steps)
+                )
+            else:
+                changes = rescale(defaults, steps) if steps else {}
+                changes |= regularise(defaults, steps or defaults["train_steps"], train.pairs)
+            changes |= {"src_vocab_size": vocab_size, **settings}
             keys, config = defaults | changes, render_config(recipe, out, languages, changes)
 
         limits = keys["src_seq_length"], keys["tgt_seq_length"] - 2  # a target gets two marks
@@ -133,6 +156,10 @@ def check_destination(
 def _file_names(languages: tuple[str, str]) -> list[str]:
     texts = [f"{split}.{language}" for split in _SPLITS for language in languages]
     return [*texts, ACCOUNT, LISTING, *TOKENIZER_FILES, _SUBWORDS, _VOCABULARY, _CONFIG]
+
+
+def _tokens_a_side(vocabulary: Path) -> int:
+    return max(1, sum(int(line.rpartition("\t")[2]) for line in read_lines(vocabulary)) // 2)
 
 
 def _write_splits(

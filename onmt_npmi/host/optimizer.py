@@ -27,7 +27,8 @@ class ModelOptimizer(Optimizer):
                 eps=opt.adam_eps,
                 fused=device.type == "cuda" or torch.__version__ >= "2.4",
             )
-        super().__init__(optimizer, opt.learning_rate, _rate_schedule(opt), opt.max_grad_norm)
+        self.share_done = 0.0  # of the run, which the clock or early stopping may end before `train_steps`
+        super().__init__(optimizer, opt.learning_rate, self._rate_schedule(opt), opt.max_grad_norm)
         if opt.model_dtype == "fp16":
             self._fp16, self._scaler = "amp", _loss_scaler(device)
 
@@ -52,16 +53,16 @@ class ModelOptimizer(Optimizer):
         if self.amp and state.get("loss_scale"):
             self._scaler.load_state_dict(state["loss_scale"])
 
+    def _rate_schedule(self, opt: Namespace) -> Callable[[int], float]:
+        """The host's decay counts steps. The cooldown counts shares of the run, so it follows the run's end."""
+        decay = make_learning_rate_decay_fn(opt) or (lambda step: 1.0)
 
-def _rate_schedule(opt: Namespace) -> Callable[[int], float]:
-    """The host's decay counts steps. The cooldown counts shares of the run, so it follows `train_steps`."""
-    decay = make_learning_rate_decay_fn(opt) or (lambda step: 1.0)
+        def schedule(step: int) -> float:
+            planned = 16 * step // opt.train_steps if opt.train_steps > 0 else 0
+            sixteenths = max(planned, min(int(16 * self.share_done), 16))
+            return decay(step) * opt.learning_rate_cooldown ** max(sixteenths - 11, 0)
 
-    def schedule(step: int) -> float:
-        sixteenths = 16 * step // opt.train_steps if opt.train_steps > 0 else 0
-        return decay(step) * opt.learning_rate_cooldown ** max(sixteenths - 11, 0)
-
-    return schedule
+        return schedule
 
 
 def _loss_scaler(device: torch.device) -> Any:

@@ -5,6 +5,7 @@ from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, SURFACE_METR
 from onmt_npmi.settings.keys import declared
 from onmt_npmi.settings.training import CRITERIA, TrainingSettings
 from onmt_npmi.text.config import refuse_unknown_keys
+from onmt_npmi.text.durations import parse_duration
 
 
 def check_settings(opt: TrainingSettings) -> None:
@@ -15,6 +16,8 @@ def check_settings(opt: TrainingSettings) -> None:
             raise UserError(f"{name} must be {key.range.expected}, not {value}")
     refuse_unknown_keys(_criteria(opt), CRITERIA, "early_stopping_criteria")
     refuse_unknown_keys([best_metric(opt)], RANKING_METRICS, "best_metric")
+    if opt.time_limit:
+        parse_duration(opt.time_limit, "time_limit")
 
     kinds = {bool(c.get("synthetic")) for name, c in opt.data.items() if name != "valid" and c["weight"] > 0}
     refuse_first(
@@ -27,6 +30,10 @@ def check_settings(opt: TrainingSettings) -> None:
         (opt.bt_block_steps and opt.bt_block_passes, "give bt_block_steps or bt_block_passes, not both"),
         (opt.bt_tag and " " in opt.bt_tag, "bt_tag must be one token, without spaces"),
         (opt.lm_shared and not opt.share_vocab, "lm_shared needs a joint vocabulary: set share_vocab"),
+        (
+            opt.save_average and not opt.keep_best,
+            "save_average needs keep_best, the most checkpoints to average",
+        ),
         (opt.lm_frozen and not opt.lm_from, "lm_frozen needs lm_from"),
         (len(opt.lm_from) > 2, "lm_from takes one or two files: TARGET, or SOURCE TARGET"),
         (

@@ -117,6 +117,7 @@ class TrainingSettings(LaunchSettings):
         False, "Draw new word embeddings from N(0, 1 / width), as fairseq does.", kept=Kept.WITH_PARAMETERS
     )
     train_steps: int = host_key(NOT_NEGATIVE)
+    time_limit: str | None = key(None, "End after this much training, such as 30m. The cooldown follows it.")
     accum_count: Sequence[int] = host_key(POSITIVE)
     accum_steps: Sequence[int] = host_key()
     dropout: Sequence[float] = host_key(SHARE)
@@ -151,6 +152,7 @@ class TrainingSettings(LaunchSettings):
     dump_preds: str | None = host_key()
     early_stopping: int = host_key()
     early_stopping_criteria: Sequence[str] | None = host_key()
+    early_stopping_cooldown: bool = key(False, "When patience runs out, cool down for a third more steps.")
 
     # Checkpoints
     save_checkpoint_steps: int = host_key(NOT_NEGATIVE)
@@ -159,6 +161,7 @@ class TrainingSettings(LaunchSettings):
     best_metric: str | None = key(
         None, "BLEU, chrF or chrF++. Default: BLEU, unless only a chrF is validated."
     )
+    save_average: bool = key(False, "At the end, write the mean of the best checkpoints as SAVE_MODEL.pt.")
     resume: bool = key(False, "Continue from the latest checkpoint of save_model, if there is one.")
     train_from: str = host_key()
     reset_optim: Literal["none", "all", "states", "keep_states"] = host_key()

@@ -1,6 +1,6 @@
-"""The host's patience rule, worked out from the run's history, so that a resume cannot lose it."""
+"""OpenNMT-py's patience rule, worked out from the run's history, so that a resume cannot lose it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -8,11 +8,30 @@ from onmt_npmi.settings.training import CRITERIA
 
 DEFAULT_CRITERIA = ("ppl", "accuracy")
 
+History = Sequence[dict[str, Any]]
+
 
 def patience_left(
-    history: Sequence[dict[str, Any]], criteria: Sequence[str] | None, patience: int, finished_cycles: int
+    history: History, criteria: Sequence[str] | None, patience: int, finished_cycles: int
 ) -> int:
     """0 means stop. In the block regime each finished cycle is judged once, by its best figures."""
+    _, misses = max(_misses(history, criteria, finished_cycles), default=(0, 0))
+    return max(patience - misses, 0)
+
+
+def plateau(
+    history: History, criteria: Sequence[str] | None, patience: int, finished_cycles: int
+) -> int | None:
+    """The step at which patience first ran out, whatever came after."""
+    return next(
+        (step for step, misses in _misses(history, criteria, finished_cycles) if misses >= patience), None
+    )
+
+
+def _misses(
+    history: History, criteria: Sequence[str] | None, finished_cycles: int
+) -> Iterator[tuple[int, int]]:
+    """Each judgement's step, and how much patience was used up by then."""
     figures = [CRITERIA[name.lower()] for name in criteria or DEFAULT_CRITERIA]
     judged = [
         entry
@@ -33,4 +52,4 @@ def patience_left(
             worse += 1
         else:
             stalled += 1
-    return max(patience - max(worse, stalled), 0)
+        yield entries[-1]["step"], max(worse, stalled)

@@ -18,6 +18,7 @@ class Optimizer(Protocol):
     """What training needs of the host's optimiser, which also clips, scales the loss and sets the rate."""
 
     training_step: int  # the next one, from 1
+    share_done: float  # of the run, for the cooldown
 
     def learning_rate(self) -> float: ...
     def backward(self, loss: Tensor) -> None: ...

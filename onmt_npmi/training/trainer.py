@@ -19,8 +19,10 @@ from onmt_npmi.log import logger
 from onmt_npmi.objectives.schedule import Schedule
 from onmt_npmi.ranks import Ranks
 from onmt_npmi.settings import TrainingSettings
+from onmt_npmi.settings.checks import best_metric
 from onmt_npmi.signals import StopRequest
-from onmt_npmi.training.early_stopping import patience_left
+from onmt_npmi.training.ending import Ending
+from onmt_npmi.training.final_model import write_final_model
 from onmt_npmi.training.moving_average import swapped_in, updated_average
 from onmt_npmi.training.reports import Reports, diverged
 from onmt_npmi.training.saver import Saver
@@ -47,6 +49,7 @@ class Trainer:
         self.model, self.optim = translation.scorer.model, translation.optimizer
         self.moving_average: list[Tensor] | None = None
         self.reports = Reports(opt, parts.step.tally, ranks)
+        self.ending = Ending(opt, ranks)
         self.history: list[dict[str, Any]] = []  # one entry for each validation
         self._block: str | None = None  # of the latest step
         self._dropout = (opt.dropout[0], opt.attention_dropout[0])  # as the models were built
@@ -65,8 +68,10 @@ class Trainer:
         if self._finished():
             self._require_rerun()
             logger.info(f"The run had already finished at step {self.steps_done}; nothing to do.")
+            self._write_final_model()  # a kill may have come just before it
             return 0
         stop_signal = 0
+        self.ending.start_clock(self.steps_done)
         with StopRequest() as request, closing(self.parts.data), closing(self.reports), self._arithmetic():
             while not (self._finished() or (stop_signal := self.ranks.maximum(request.signal))):
                 cycle = self.parts.data.finished_cycles
@@ -77,9 +82,13 @@ class Trainer:
             logger.info(
                 f"Stopped by a signal after step {self.steps_done}. With `resume: true` the run goes on from here."
             )
-        elif self._patience() == 0:
+            return stop_signal
+        if (cause := self.ending.cause(self.steps_done)) == "early_stopping":
             logger.info(f"Early stop after step {self.steps_done}: validation no longer improves.")
-        return stop_signal
+        elif cause == "time_limit":
+            logger.info(f"The time_limit of {self.opt.time_limit} ends the run after step {self.steps_done}.")
+        self._write_final_model()
+        return 0
 
     def train_step(self) -> None:
         step = self.steps_done + 1
@@ -130,6 +139,9 @@ class Trainer:
         return self.parts.schedule(step) if self.parts.schedule else 0.0
 
     def _follow_schedules(self, step: int) -> None:
+        for learner in self.parts.step.learners:
+            if learner.optimizer:
+                learner.optimizer.share_done = self.ending.share_done(step)
         stage = _stage(self.opt.dropout_steps, step)
         if (dropout := (self.opt.dropout[stage], self.opt.attention_dropout[stage])) != self._dropout:
             logger.info(f"Step {step}: dropout is now {dropout[0]}, and attention dropout {dropout[1]}.")
@@ -141,14 +153,20 @@ class Trainer:
 
     def _after_step(self, step: int, cycle: int) -> None:
         opt = self.opt
+        self.ending.tick()
         if step % opt.report_every == 0:
             figures = {"c": self._c(step)} if self.parts.schedule else {}
             if self._block:
                 figures["synthetic_block"] = int(self._block == "synthetic")
-            self.reports.report_training(step, self.optim.learning_rate(), self._patience(), figures)
+            self.reports.report_training(step, self.optim.learning_rate(), self.ending.patience, figures)
         elif self.ranks.device.type == "cpu":  # where looking costs nothing
             self.reports.check_losses(step)
-        validated = step % opt.valid_steps == 0 and self._validate(step, cycle)
+        due = step % opt.valid_steps == 0 or (opt.save_average and self._finished())
+        validated = due and self._validate(step, cycle)
+        self._review()
+        if (validated or step == opt.report_every) and (left := self.ending.time_left(step)):
+            cooling = "Validation has levelled off, so the rate cools down. " if self.ending.plateau else ""
+            logger.info(f"{cooling}Time left: {left}.")
         if (opt.save_checkpoint_steps and step % opt.save_checkpoint_steps == 0) or (
             validated and opt.keep_best
         ):
@@ -170,22 +188,22 @@ class Trainer:
             self.parts.saver.run.write_history(self.history)
         return True
 
-    def _patience(self) -> int | None:
-        opt = self.opt
-        if opt.early_stopping <= 0:
-            return None
+    def _review(self) -> None:
         comparable = [entry for entry in self.history if entry.get("data") == self._data_id]
-        cycles = self.parts.data.finished_cycles
-        return patience_left(comparable, opt.early_stopping_criteria, opt.early_stopping, cycles)
+        self.ending.review(comparable, self.parts.data.finished_cycles)
 
     def _finished(self) -> bool:
-        return 0 < self.opt.train_steps <= self.steps_done or self._patience() == 0
+        return self.ending.cause(self.steps_done) is not None
+
+    def _write_final_model(self) -> None:
+        if self.opt.save_average and self.ranks.rank == 0:
+            write_final_model(self.parts.saver.run, most=self.opt.keep_best, metric=best_metric(self.opt))
 
     def _require_rerun(self) -> None:
         """Only a run that is resumed on the same data may end without a step."""
         own = self.opt.resume and self.parts.saver.run.checkpoints()
         if not own or (self.history and self.history[-1].get("data", self._data_id) != self._data_id):
-            key = "early_stopping" if self._patience() == 0 else "train_steps"
+            key = self.ending.cause(self.steps_done)
             raise UserError(
                 f"no step would be made: {self.opt.train_from} is at step {self.steps_done}, where `{key}` ends "
                 f"the run. Raise `{key}` to go on. To fine-tune, use `onmt-npmi prepare custom --model`, or set "
@@ -225,6 +243,7 @@ class Trainer:
         return {
             "data": self.parts.data.state_dict(),
             "history": self.history,
+            "seconds": self.ending.seconds,
             "target_counts": step.objective.settings.target_counts,  # the vocabulary file may be gone by then
             "schedule_origin": self.parts.schedule.origin if self.parts.schedule else 0,
             "objectives": self.ranks.gather(buffers),  # each rank has its own running statistics
@@ -240,6 +259,8 @@ class Trainer:
     def load_resume_state(self, state: dict[str, Any]) -> None:
         self.parts.data.load_state_dict(state["data"])
         self.history = list(state["history"])
+        self.ending.seconds = state.get("seconds", 0.0)
+        self._review()
         if state["unaveraged"]:
             if self.opt.average_decay > 0:
                 self.moving_average = [parameter.detach().clone() for parameter in self.model.parameters()]

@@ -8,7 +8,6 @@ import torch
 from onmt_npmi.checkpoints.format import load_checkpoint
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.data.corpus import Corpus
-from onmt_npmi.training.reports import Reports
 from onmt_npmi.training.trainer import Trainer
 from tests.tiny import latest, run_command, script, weights
 
@@ -131,20 +130,6 @@ def test_a_new_run_moves_an_old_runs_checkpoints_aside(tiny, tmp_path):
     run = tiny.train(tmp_path, objective="ce", train_steps=2, keep_checkpoint=1)
     assert list(run.checkpoints()) == [2]
     assert len(list(tmp_path.glob("model.superseded-*/model_step_*.pt"))) == 2
-
-
-@pytest.fixture
-def scripted_bleu(monkeypatch):
-    def script_bleu(by_step):
-        report = Reports.report_validation
-        monkeypatch.setattr(
-            Reports,
-            "report_validation",
-            lambda self, step, *rest: report(self, step, *rest) | {"bleu": by_step[step]},
-        )
-        monkeypatch.setattr("onmt_npmi.training.validation.Validator._translate", lambda *_: {})
-
-    return script_bleu
 
 
 def test_the_best_checkpoints_and_the_patience_outlive_a_resume(tiny, tmp_path, scripted_bleu):

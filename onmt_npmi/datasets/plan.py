@@ -1,0 +1,101 @@
+"""The size of a model and of its run, from a corpus and from this machine. docs/data.md has the rules."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+HOUR = 3_600
+_PASSES = 50  # at most; early stopping usually comes first
+_STEPS = 3_000, 100_000  # the fewest and the most, where neither steps nor time are given
+_MICRO_BATCH = 4_096  # tokens
+
+
+class Shape(NamedTuple):
+    width: int
+    layers: int  # on each side
+    feed_forward: int
+    heads: int
+    least_tokens: int  # on a side of the corpus
+
+    def parameters(self, vocabulary: int) -> int:
+        attention, feed_forward = 4 * self.width**2, 2 * self.width * self.feed_forward
+        return self.layers * (3 * attention + 2 * feed_forward) + vocabulary * self.width
+
+
+SHAPES = (
+    Shape(width=128, layers=2, feed_forward=512, heads=4, least_tokens=0),
+    Shape(width=256, layers=3, feed_forward=1024, heads=4, least_tokens=200_000),
+    Shape(width=512, layers=6, feed_forward=1024, heads=4, least_tokens=2_500_000),  # the paper's for IWSLT14
+    Shape(width=512, layers=6, feed_forward=2048, heads=8, least_tokens=25_000_000),  # Transformer base
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    tokens: int  # on a side of the corpus
+    vocabulary: int
+    flops: float  # that this machine sustains in training, roughly
+    seconds: float | None = None
+    steps: int | None = None
+
+    def tokens_in(self, seconds: float, shape: Shape) -> float:
+        return seconds * self.flops / (6 * shape.parameters(self.vocabulary))
+
+
+def vocabulary_size(text_bytes: int) -> int:
+    """It grows with the root of the text, as the number of its different words does."""
+    return min(max(500 * round(math.sqrt(text_bytes) / 500), 500), 32_000)
+
+
+def machine_flops(*, gpu: bool) -> float:
+    """A guess from the kind of machine, so that one machine always gives one config. Time is kept by the trainer."""
+    import torch
+
+    return 20e12 if gpu else 45e9 * torch.get_num_threads() ** 0.8
+
+
+def choose_shape(job: Job) -> Shape:
+    """The largest that the corpus can fill, and that the machine can train well in the time."""
+    seconds = job.seconds or min(max(2 * HOUR * job.tokens / 1e6, HOUR), 48 * HOUR)
+
+    def suits(shape: Shape) -> bool:
+        enough = 30 * min(job.tokens, shape.parameters(job.vocabulary))
+        return job.tokens >= shape.least_tokens and job.tokens_in(seconds, shape) >= enough
+
+    return next(filter(suits, reversed(SHAPES)), SHAPES[0])
+
+
+def plan_run(job: Job) -> dict[str, Any]:
+    """The keys that follow from the job."""
+    shape = choose_shape(job)
+    seen = min(_PASSES * job.tokens, job.tokens_in(job.seconds or math.inf, shape))  # tokens in the whole run
+    # The best batch grows with the root of the run's length.
+    step_tokens = min(max(int(round(0.35 * math.sqrt(seen), -2)), 1_000), 8 * _MICRO_BATCH)
+    accumulation = math.ceil(step_tokens / _MICRO_BATCH)
+    steps_a_pass = job.tokens / step_tokens
+    steps = job.steps or min(max(int(round(_PASSES * steps_a_pass, -2)), _STEPS[0]), _STEPS[1])
+    likely_steps = min(steps, job.tokens_in(job.seconds or math.inf, shape) / step_tokens)
+    interval = max(1, int(min(max(round(steps_a_pass, -2), 200), 5_000, likely_steps / 10)))
+    warmup = max(1, int(min(max(likely_steps / 20, 250), 4_000, likely_steps / 4)))
+    return {
+        **dict.fromkeys(["enc_layers", "dec_layers"], shape.layers),
+        **dict.fromkeys(["hidden_size", "word_vec_size"], shape.width),
+        "transformer_ff": shape.feed_forward,
+        "heads": shape.heads,
+        "dropout": [_dropout(likely_steps / steps_a_pass, shape.parameters(job.vocabulary) / job.tokens)],
+        # Noam's peak is learning_rate / sqrt(width * warmup_steps), and 0.5 / width is wanted.
+        "learning_rate": round(0.5 * math.sqrt(warmup / shape.width), 4),
+        "warmup_steps": warmup,
+        **dict.fromkeys(["batch_size", "valid_batch_size"], step_tokens // accumulation),
+        "accum_count": [accumulation],
+        "train_steps": steps,
+        **dict.fromkeys(["valid_steps", "save_checkpoint_steps"], interval),
+        **({"early_stopping": 0} if job.steps else {}),
+    }
+
+
+def _dropout(passes: float, parameters_a_token: float) -> float:
+    """It only slows a model that has no chance to learn its corpus by heart."""
+    if passes <= 5:
+        return 0.0
+    return 0.3 if passes > 20 and parameters_a_token > 5 else 0.1

@@ -1,0 +1,72 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from onmt_npmi.checkpoints.stored import StoredModel
+from onmt_npmi.datasets.plan import HOUR, SHAPES, Job, choose_shape, machine_flops, plan_run, vocabulary_size
+from onmt_npmi.errors import UserError
+from onmt_npmi.text.config import read_yaml
+from onmt_npmi.training.launch import train
+
+TWO_CORES, GPU = 80e9, machine_flops(gpu=True)
+
+
+@pytest.mark.parametrize(
+    ("text_bytes", "size"), [(100, 500), (4_000_000, 2_000), (35_000_000, 6_000), (10**10, 32_000)]
+)
+def test_the_vocabulary_grows_with_the_text(text_bytes, size):
+    assert vocabulary_size(text_bytes) == size
+
+
+@pytest.mark.parametrize(
+    ("tokens", "flops", "seconds", "shape"),
+    [
+        (50_000, GPU, None, 0),
+        (600_000, TWO_CORES, None, 0),
+        (600_000, TWO_CORES, 8 * HOUR, 1),
+        (600_000, GPU, None, 1),
+        (4_000_000, GPU, None, 2),
+        (4_000_000, GPU, 600, 1),
+        (140_000_000, GPU, None, 3),
+        (140_000_000, TWO_CORES, HOUR, 0),
+    ],
+)
+def test_the_model_fits_the_corpus_the_machine_and_the_time(tokens, flops, seconds, shape):
+    assert choose_shape(Job(tokens=tokens, vocabulary=4_000, flops=flops, seconds=seconds)) == SHAPES[shape]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    tokens=st.integers(1, 10**10),
+    flops=st.sampled_from([TWO_CORES, GPU]),
+    seconds=st.none() | st.floats(1, 10**6),
+    steps=st.none() | st.integers(1, 10**6),
+)
+def test_every_plan_warms_up_and_validates_well_within_its_run(tokens, flops, seconds, steps):
+    keys = plan_run(Job(tokens=tokens, vocabulary=4_000, flops=flops, seconds=seconds, steps=steps))
+    assert keys["train_steps"] == (steps or keys["train_steps"])
+    assert 1 <= keys["warmup_steps"] <= max(1, keys["train_steps"] / 4)
+    assert 1 <= keys["valid_steps"] <= max(1, keys["train_steps"] / 10)
+    assert 1_000 <= keys["batch_size"] <= 4_096
+    peak = keys["learning_rate"] / (keys["hidden_size"] * keys["warmup_steps"]) ** 0.5
+    assert peak == pytest.approx(0.5 / keys["hidden_size"], rel=0.01)
+
+
+def test_a_short_run_has_no_dropout_and_an_earlier_peak():
+    short, long = (
+        plan_run(Job(tokens=600_000, vocabulary=2_000, flops=TWO_CORES, seconds=seconds))
+        for seconds in (180, HOUR)
+    )
+    assert short["dropout"] == [0.0] != long["dropout"]
+    assert short["warmup_steps"] < long["warmup_steps"]
+
+
+def test_a_prepared_run_keeps_its_time_and_ends_with_one_model(prepare, tiny, tmp_path):
+    files = ["--src", tiny.folder / "test.de", "--tgt", tiny.folder / "test.en", "--out", tmp_path]
+    with pytest.raises(UserError, match="--time takes a time with its unit"):
+        prepare("custom", *files, "--time", "30")
+    prepare("custom", *files, "--time", "0.2s")
+    train(["-config", str(tmp_path / "train.yaml")])
+    model = StoredModel(tmp_path / "run" / "model.pt")
+    assert model.config.objective == "ce"
+    assert 0 < model.extension.step < read_yaml(tmp_path / "train.yaml")["train_steps"]
