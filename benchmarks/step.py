@@ -3,7 +3,7 @@
     python -m benchmarks.step [--out benchmarks/results] [--no-peers] [--rehearse | --redraw]
 
 Each contender is a real `onmt_train` run in its own process, on the same corpus of random words with
-realistic lengths. Its time is that between its reports, so reading the data counts.
+realistic lengths. Its time is that between its reports, so batching counts.
 """
 
 import argparse
