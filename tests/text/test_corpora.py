@@ -33,6 +33,7 @@ XLIFF_2 = """<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" 
 <segment><source>"Halt", rief sie, und ging.</source><target>"Stop", she called, and left.</target></segment>
 </unit><unit id="2"><segment><source>Drücken Sie <pc id="1">Start</pc> &amp; warten Sie.</source>
 <target>Press Start &amp; wait.</target></segment></unit></file></xliff>"""
+UNIT = '<file source-language="de-DE"><trans-unit><source>{}</source><target>{}</target></trans-unit></file>'
 NAMES = [
     *("pairs.tsv", "spreadsheet.csv", "memory.tmx", "flat.jsonl", "nested.jsonl", "one.xlf", "two.xliff"),
     *(
@@ -134,6 +135,9 @@ def test_the_pair_gives_the_direction_and_a_wrong_one_lists_what_there_is(sample
         ("a.tsv", '"Ja."\t"Yes."\nNein.\tNo.\n', {}, [('"Ja."', '"Yes."'), ("Nein.", "No.")]),
         ("a.tsv", '"de"\t"en"\n"a"\t"b"\n', {"pair": "de-en"}, [("a", "b")]),
         ("a.jsonl", '{"pt-BR": "a", "pt-PT": "b"}\n\n{"pt-BR": null}', {"pair": "pt_BR-pt_PT"}, [("a", "b")]),
+        ("a.xlf", UNIT.format("a", "b"), {"pair": "de-en"}, [("a", "b")]),
+        ("a.xlf", UNIT.format("a", "b"), {"pair": "en-de"}, [("b", "a")]),
+        ("a.xlf", UNIT.format("है<x/>हम।<x/>घर", "按<x/>OK<x/>键。<x/>好"), {}, [("है हम। घर", "按OK键。好")]),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, text, options, pairs):

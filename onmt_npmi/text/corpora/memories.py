@@ -1,19 +1,23 @@
 """Translation memories: TMX, and XLIFF 1.2 and 2. An XML file names its own encoding."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, Any, ClassVar
 
+import regex
 from lxml import etree
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.text.compression import read_bytes
 from onmt_npmi.text.corpora.sides import Format, Row
+from onmt_npmi.text.scripts import UNSPACED
 
 _XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _PAIRED_CODES = {"bpt", "ept", "it"}  # these hold the original's markup, and no text
 _LONE_CODES = {"ph", "ut", "x"}  # and these may stand for a line break, so they keep words apart
+_GAP = regex.compile(
+    rf"(?V1)(?<=[\w\p{{Terminal_Punctuation}}--{UNSPACED}])\0+(?=[\w--{UNSPACED}])|(?<=\s)(\0+ )"
+)
 
 
 class _Memory(Format):
@@ -74,7 +78,7 @@ class _Memory(Format):
             return None
         text = self._marked(segment)
         if "\0" in text:
-            text = re.sub(r"(?<=[\w.,;:!?])\0+(?=\w)|(?<=\s)(\0+ )", lambda gap: "" if gap[1] else " ", text)
+            text = _GAP.sub(lambda gap: "" if gap[1] else " ", text)
         return text.replace("\0", "") if text.strip("\0 \t\r\n") else None
 
     def _marked(self, element: Any) -> str:
@@ -111,7 +115,8 @@ class Xliff(_Memory):
                 stated.get("source-language") or stated.get("srcLang"),
                 stated.get("target-language") or stated.get("trgLang"),
             ]
-            if not (all(names) and self.sides.wanted) or "source" in self.sides.wanted:
+            if not (names[0] and self.sides.wanted) or "source" in self.sides.wanted:
                 names = ["source", "target"]
+            names[1] = names[1] or self.sides.other_than(names[0])  # a file need not state its target's
             texts = (self._text(unit.find("{*}source")), self._text(unit.find("{*}target")))
             yield self.sides.pick(unit.sourceline, dict(zip(names, texts, strict=True)))

@@ -46,6 +46,9 @@ class Sides:
             return line, record[names[places[0]]], record[names[places[1]]]
         return line, None, None
 
+    def other_than(self, name: str) -> str:
+        return self.wanted[bool(_places(self.wanted[0], [_folded(name)]))]
+
     def refusal(self, problem: str) -> UserError:
         held = ", ".join(f"{name!r:.40}" for name in self.seen) or "nothing"
         return UserError(
