@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.settings import RANKING_METRICS, ranking_metric
 from onmt_npmi.systems.training import Config, whole_number
 from onmt_npmi.systems.training import check_corpora as check_corpora
 from onmt_npmi.text.config import refuse_unknown_keys
@@ -46,6 +47,15 @@ def count_checkpoints(config: Config) -> int | None:
     """Those of a run to its last step. None if it ends by early stopping alone."""
     steps, interval = _schedule(config)
     return math.ceil(steps / interval) if steps > 0 else None
+
+
+def best_metric(config: Config) -> str:
+    """As the trainer chooses it."""
+    lists = (config.get(key, []) for key in ("valid_metrics", "early_stopping_criteria"))
+    validated = (str(name) for names in lists for name in (names if isinstance(names, list) else [names]))
+    metric = ranking_metric(str(config.get("best_metric", "")), validated)
+    refuse_unknown_keys([metric], RANKING_METRICS, "best_metric")
+    return metric
 
 
 def describe_training(config: Config) -> str:

@@ -58,6 +58,7 @@ class Pipeline:
         self.path, self.name, self.recipe = path, path.stem, (recipe := read_settings(Recipe, path))
         place = "--set" if "data" in (overrides or {}) else locate(path, "settings", "data")
         self.config = read_config(recipe.config, recipe.settings, overrides or {}, changed_at=place)
+        self.metric = configs.best_metric(self.config)  # chooses the windows
         self.evaluation = replace(with_default_metrics(recipe.evaluation), pair=recipe.pair)
         self.sets = {"valid": recipe.valid or HeldOut.validation_of(self.config)}
         self.sets |= {"test": recipe.test} if recipe.test else {}
@@ -147,7 +148,7 @@ class Pipeline:
         return self.recipe.out / f"round-{number}" / self.direction(forward)
 
     def _search(self, model: Model, size: int) -> list[Path]:
-        # Only what bears on BLEU, so that a further metric does not outdate the search and all later rounds.
+        # Only what bears on the score, so that a further metric does not outdate the search and all later rounds.
         bearing = {key: getattr(self.evaluation, key) for key in ("lowercase", "bleu_tokenizer")}
         judge = Judge(
             valid=self.sets["valid"] if model.forward else HeldOut.validation_of(model.config),
@@ -155,6 +156,7 @@ class Pipeline:
             evaluation=EvaluationSettings(
                 pair=self.direction(model.forward), **(bearing if model.forward else {})
             ),
+            metric=self.metric,
         )
         parts, run = model.search(size), model.folder / "train"
         for part, folder in enumerate(parts):

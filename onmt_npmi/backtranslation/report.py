@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from onmt_npmi.backtranslation.windows import describe_mix, describe_steps
+from onmt_npmi.evaluation.settings import METRICS
 from onmt_npmi.systems.report import drawing, write_tables
 from onmt_npmi.systems.results import Results
 from onmt_npmi.systems.tables import Table, score_table
@@ -22,8 +23,15 @@ def write_report(results: Results, path: Path) -> str:
     return write_tables([table for table in tables if len(table.lines) > 1], path)
 
 
+def _metric(results: Results) -> str:
+    """What the windows' figures under `bleu` are."""
+    return METRICS[results.get("ranked_by", "bleu")]
+
+
 def _model_table(results: Results) -> Table:
-    lines = [["system", "checkpoints", "blocks", "greedy valid BLEU", "model, in the output folder"]]
+    lines = [
+        ["system", "checkpoints", "blocks", f"greedy valid {_metric(results)}", "model, in the output folder"]
+    ]
     for entry in (*results["rows"], *results["reverse_models"]):
         for choice in entry["chosen"]:
             language = choice["original_language"]
@@ -45,7 +53,7 @@ def _count_table(title: str, counts: dict[str, dict[str, int]]) -> Table:
 
 
 def _plot(results: Results, path: Path) -> None:
-    """A column for each round: BLEU above, novel translations below."""
+    """A column for each round: scores above, novel translations below."""
     rounds = sorted({curve["round"] for curve in results["curves"]})
     with drawing(path, (1 + 4.2 * len(rounds), 6.4)) as figure:
         grid = figure.subplots(
@@ -62,7 +70,7 @@ def _plot(results: Results, path: Path) -> None:
             above.set(title=f"round {number}")
             above.legend(loc="lower right", fontsize="small", frameon=True)
             below.set(xlabel="step")
-        grid[0, 0].set(ylabel="validation BLEU (greedy)")
+        grid[0, 0].set(ylabel=f"validation {_metric(results)} (greedy)")
         grid[1, 0].set(ylabel="novel translations, %")
         usual = min(median(curve["single"]["bleu"] or [0]) for curve in results["curves"])
         grid[0, 0].set_ylim(bottom=max(usual - 6, 0))  # the first checkpoints would squeeze the rest together

@@ -43,6 +43,7 @@ def collect_results(pipeline: Pipeline, plan: Plan) -> Results:
     rows = [row(name, system) for name, system in pipeline.systems.items()]
     return compare("backtranslate", pipeline.name, rows, pipeline.evaluation) | {
         "window": size,
+        **({} if pipeline.metric == "bleu" else {"ranked_by": pipeline.metric}),
         "curves": [
             {"name": name, "round": model.round, **_curve(searched(model, 1), searched(model, size))}
             for name, model in plotted.values()

@@ -1,7 +1,7 @@
 """What to measure, and how."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from onmt_npmi.errors import UserError
@@ -21,6 +21,16 @@ METRICS = {
 SURFACE_METRICS = ("bleu", "chrf", "chrf++", "ter")  # sacreBLEU's
 RANKING_METRICS = ("bleu", "chrf", "chrf++")  # those that can choose among checkpoints
 DEFAULT_COMET_MODEL = "Unbabel/wmt22-comet-da"
+# Three-letter codes of the languages for which Moses or sacreBLEU has rules. They know two letters only.
+_SHORT_CODES = dict(
+    re.findall(
+        r"(\w+):(\w+)",
+        "asm:as ben:bn cat:ca ces:cs chi:zh cmn:zh cze:cs deu:de dut:nl ell:el eng:en est:et fin:fi fra:fr "
+        "fre:fr ger:de gle:ga gre:el guj:gu hin:hi hun:hu ice:is isl:is ita:it jpn:ja kan:kn kor:ko lav:lv "
+        "lit:lt mal:ml mar:mr nld:nl ori:or pan:pa pol:pl por:pt ron:ro rum:ro rus:ru slk:sk slo:sk slv:sl "
+        "spa:es swe:sv tam:ta tel:te tha:th zho:zh",
+    )
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +69,7 @@ class EvaluationSettings:
     @property
     def languages(self) -> tuple[str, str]:
         source, _, target = (self.pair or "").partition("-")
-        return source, target
+        return _SHORT_CODES.get(source, source), _SHORT_CODES.get(target, target)
 
     def metric_names(self, *, has_source: bool, has_spaces: bool = True) -> list[str]:
         allowed = {
@@ -72,6 +82,12 @@ class EvaluationSettings:
         if self.comet_model or self.comet_python:
             chosen.add("comet")
         return [name for name in METRICS if name in chosen]
+
+
+def ranking_metric(named: str | None, validated: Iterable[str]) -> str:
+    """What ranks checkpoints: the `named` metric, or else BLEU, unless a chrF is `validated` without it."""
+    names = set(map(str.lower, validated))
+    return (named or next((name for name in RANKING_METRICS if name in names), "bleu")).lower()
 
 
 def _check_bleu_tokenizer(name: str) -> None:

@@ -10,6 +10,7 @@ import yaml
 
 from onmt_npmi.backtranslation import configs, synthesis
 from onmt_npmi.backtranslation.pipeline import Pipeline
+from onmt_npmi.backtranslation.results import collect_results
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
 from onmt_npmi.jobs.steps import Plan
@@ -87,6 +88,16 @@ def test_a_restart_takes_up_the_unfinished_shard_alone(toy_corpus, rounds, tmp_p
 def test_a_further_metric_trains_nothing(toy_corpus, rounds, tmp_path):
     recipe = write_recipe(toy_corpus, tmp_path, out=str(rounds), evaluation={"metrics": ["ter"]})
     assert {Path(name).name for name in unfinished(recipe, rounds)} == {"evaluate-valid", "evaluate-test"}
+
+
+@pytest.mark.parametrize("keys", [{"best_metric": "chrF++"}, {"valid_metrics": ["TER", "chrF++"]}])
+def test_the_config_s_best_metric_chooses_every_window(toy_corpus, tmp_path, keys):
+    pipeline = Pipeline(write_recipe(toy_corpus, tmp_path, settings=keys))
+    judges = (step.arguments["judge"] for step in pipeline.steps() if "judge" in step.arguments)
+    assert {judge.metric for judge in judges} == {"chrf++"}
+    assert collect_results(pipeline, Plan(pipeline.steps()))["ranked_by"] == "chrf++"
+    with pytest.raises(UserError, match="best_metric"):
+        Pipeline(write_recipe(toy_corpus, tmp_path, settings={"best_metric": "TER"}))
 
 
 def test_sampling_follows_the_seed_and_differs_between_shards(toy_corpus, rounds, tmp_path):
