@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
 from onmt_npmi.checkpoints.run import step_in_name
 from onmt_npmi.checkpoints.stored import StoredModel
@@ -56,7 +57,10 @@ class Judge:
         lines = list(translator.translate(segment.source or "" for segment in segments))
         references = list(zip(*(segment.references for segment in segments), strict=True))
         texts = Texts(sources=None, references=references, systems={"": lines})
-        measured = MEASURES[self.metric](texts, self.evaluation)
+        # A tokenizer composes letters, and its output would never match a decomposed reference.
+        measured = MEASURES[self.metric](
+            texts.transformed(lambda line: normalize("NFC", line)), self.evaluation
+        )
         statistics = measured.statistics[""]  # [segments, K]
         return Window(
             steps=[step_in_name(each.path) or 0 for each in checkpoints],

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,14 +94,12 @@ def read_named_systems(
 
 
 def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measurement], dict[str, str]]:
-    _warn_of_decomposed_letters(texts)
-    if not settings.tokenized:
-        _warn_of_tokenized_text(texts)
     natural = surface.detokenize(texts, settings) if settings.tokenized else texts
     measurements, unavailable = {}, {}
-    writing = surface.writing_of(natural, settings)
+    writing = surface.writing_of(texts, settings)
     names = settings.metric_names(has_source=texts.sources is not None, has_spaces=writing.has_spaces)
-    writing.warn(names)
+    for doubt in find_doubts(texts, settings, names):
+        logger.warning(f"warning: {doubt}")
     for name in names:
         on_tokens = name == "compound-bleu"
         try:
@@ -118,16 +116,24 @@ def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measu
     return measurements, unavailable
 
 
-def _warn_of_tokenized_text(texts: Texts) -> None:
+def find_doubts(texts: Texts, settings: EvaluationSettings, metrics: Iterable[str]) -> Iterator[str]:
+    """Why these scores might mislead."""
+    yield from _decomposed_letters(texts)
+    if not settings.tokenized:
+        yield from _tokenized_text(texts)
+    yield from surface.writing_of(texts, settings).doubts(metrics)
+
+
+def _tokenized_text(texts: Texts) -> Iterator[str]:
     for name, lines in texts.systems.items():
         if sum(line.endswith(" .") for line in lines) > len(lines) / 2:
-            logger.warning(
-                f"warning: most lines of {name} end in ' .'. Detokenise it or, if the references are "
+            yield (
+                f"most lines of {name} end in ' .'. Detokenise it or, if the references are "
                 "tokenised too, pass --tokenized"
             )
 
 
-def _warn_of_decomposed_letters(texts: Texts) -> None:
+def _decomposed_letters(texts: Texts) -> Iterator[str]:
     """They look the same and never match. Composing them here would make the signatures untrue."""
 
     def share(lines: Sequence[str | None]) -> float:
@@ -135,8 +141,8 @@ def _warn_of_decomposed_letters(texts: Texts) -> None:
 
     for name, lines in texts.systems.items():
         if abs(share(lines) - share(texts.references[0])) > 0.1:
-            logger.warning(
-                f"warning: {name} and the reference encode accented letters differently, which lowers "
+            yield (
+                f"{name} and the reference encode accented letters differently, which lowers "
                 "its scores. Convert both to Unicode NFC"
             )
 

@@ -48,11 +48,14 @@ def compare(kind: str, name: str, rows: Sequence[dict[str, Any]], settings: Eval
             }
             for split in (runs[0]["scores"] if runs else ())
         }
-    notes: dict[str, dict[str, Any]] = {"signatures": {}, "unavailable": {}}
+    notes: dict[str, Any] = {"signatures": {}, "unavailable": {}}
+    warnings: set[str] = set()
     for run in (run for row in rows for run in row["runs"]):
         del run["statistics"]
         for key, note in notes.items():
             note.update(run.pop(key))
+        warnings.update(run.pop("warnings", ()))
+    notes |= {"warnings": sorted(warnings)} if warnings else {}
     return {"version": RESULTS_VERSION, "kind": kind, "name": name, **notes, "rows": list(rows)}
 
 

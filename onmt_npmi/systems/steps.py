@@ -10,7 +10,7 @@ import numpy as np
 
 from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.evaluate import measure
+from onmt_npmi.evaluation.evaluate import find_doubts, measure
 from onmt_npmi.evaluation.measurement import Texts
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.files import atomic_write, write_json
@@ -124,7 +124,8 @@ def evaluate(folder: Path, *, hypotheses: Path, held_out: HeldOut, settings: Eva
         np.savez_compressed(file, **statistics)
     scores = {name: measurements[name].score(rows.sum(0).tolist()) for name, rows in statistics.items()}
     signatures = {name: measurement.signature for name, measurement in measurements.items()}
-    write_json(folder / SCORES, {"scores": scores, "signatures": signatures, "unavailable": unavailable})
+    notes = {"unavailable": unavailable, "warnings": list(find_doubts(texts, settings, measurements))}
+    write_json(folder / SCORES, {"scores": scores, "signatures": signatures, **notes})
     if unavailable:  # COMET may be installed by then
         (folder / RETRY).touch()
 
@@ -138,5 +139,6 @@ def read_scores(folders: Mapping[str, Path]) -> dict[str, Any]:
         "unavailable": {
             name: cause for entry in stored.values() for name, cause in entry["unavailable"].items()
         },
+        "warnings": [warning for entry in stored.values() for warning in entry.get("warnings", ())],
         "statistics": {split: dict(np.load(folder / STATISTICS)) for split, folder in folders.items()},
     }

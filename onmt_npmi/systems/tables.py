@@ -57,6 +57,7 @@ def score_table(results: Results, columns: dict[str, list[str]]) -> Table:
         for key, (mark, test) in _MARKS.items()
         if key in marks
     ]
+    notes += [f"Warning: {warning}." for warning in results.get("warnings", ())]
     notes += _signatures(results["signatures"])
     notes += [f"{METRICS[name]} is left out: {cause}" for name, cause in results["unavailable"].items()]
     return Table(lines=[list(columns), *map(list, zip(*columns.values(), strict=True))], notes=notes)

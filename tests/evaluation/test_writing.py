@@ -1,14 +1,20 @@
 """Metrics fit the script of the references, in every command."""
 
+from unicodedata import normalize
+
 import pytest
 from sacrebleu import BLEU, CHRF, TER
 
+from onmt_npmi.backtranslation.judging import Judge
 from onmt_npmi.checkpoints.stored import StoredModel
+from onmt_npmi.datasets.moses import moses_tokenizer
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import writing
 from onmt_npmi.evaluation.settings import EvaluationSettings
 from onmt_npmi.experiments.plots import _points
-from onmt_npmi.systems.results import read_curve
+from onmt_npmi.systems import steps
+from onmt_npmi.systems.results import compare, read_curve
+from onmt_npmi.systems.tables import score_table
 from onmt_npmi.translation.translator import Translator
 from tests.inference.toy import SCRIPTS, run_command
 
@@ -52,6 +58,7 @@ def test_any_code_or_none_gives_the_scripts_scores(report, write, texts, codes, 
     [
         ("The sign said 出口, so we all went that way.", ""),
         ("请运行 pip install numpy 来安装。", "zh"),
+        ("ང་ཚོ་དེ་རིང་སློབ་གྲྭར་འགྲོ།", "unspaced"),
         ("", ""),
     ],
 )
@@ -67,12 +74,33 @@ def test_a_few_foreign_words_do_not_change_the_script(line, script):
         (CHINESE[0], "--pair en-zh --metric compound-bleu", "compound BLEU finds words by spaces"),
         (JAPANESE[0], "", "pip install 'sacrebleu[ja]'"),
         (["Hund", "rote Katze"], "", "none has four words"),
+        (["狗", "红猫"], "", "none has four words"),
         (CHINESE[0], "", None),
     ],
 )
 def test_a_score_that_misleads_comes_with_a_warning(report, write, caplog, lines, options, warning):
     report("--ref", write("ref", lines), "--hyp", write("hyp", lines), "--resamples", 1, *options.split())
     assert warning in caplog.text if warning else "warning" not in caplog.text
+
+
+@pytest.mark.parametrize(("codes", "line"), [("ko kor", KOREAN[0][0]), ("de deu ger", "Am 3. Mai bzw. nie")])
+def test_three_letters_give_the_same_moses_tokens_as_two(codes, line):
+    for code in codes.split():
+        assert moses_tokenizer(EvaluationSettings(pair=f"eng-{code}").languages[1])(line) == line
+
+
+def test_an_experiment_s_table_carries_the_warning(write, tmp_path):
+    text, settings = write("text", THAI[0]), EvaluationSettings(metrics=["chrf++"])
+    steps.evaluate(tmp_path, hypotheses=text, held_out=steps.HeldOut(src=text, ref=[text]), settings=settings)
+    rows = [{"name": "a", "runs": [steps.read_scores({"valid": tmp_path, "test": tmp_path})]}]
+    table = score_table(compare("experiment", "x", rows, settings), {}).markdown()
+    assert table.count("Warning: chrF++ finds words by spaces") == 1
+
+
+def test_a_decomposed_reference_chooses_the_same_window(tiny_run, write, monkeypatch):
+    monkeypatch.setattr(Translator, "translate", lambda _, sources: sources)
+    valid = steps.HeldOut(src=write("src", KOREAN[0]), ref=[write("ref", [normalize("NFD", KOREAN[0][0])])])
+    assert next(Judge(valid=valid, engine="pytorch", metric="chrf")([tiny_run.last(1)])).bleu == 100
 
 
 def test_validation_gives_the_same_scores(tiny, write, tmp_path, monkeypatch):
