@@ -1,10 +1,12 @@
 """Corpus files, through the trainer's own way of opening them."""
 
 import pytest
+import yaml
 
 from onmt_npmi.data.corpus import open_corpus
 from onmt_npmi.errors import UserError
 from onmt_npmi.text.lines import MAX_LINE_LENGTH
+from onmt_npmi.training.launch import parse
 
 
 @pytest.fixture
@@ -94,3 +96,10 @@ def test_vocabularies_have_the_hosts_ids_and_each_special_token_once(tiny, cases
         "▁Hund",
         "▁Wiese",
     ]
+
+
+def test_a_corpus_keeps_its_name_whatever_yaml_would_make_of_it(tiny, tmp_path):
+    data = {name: tiny.corpus("train") for name in ("no", "off", "1.10")}
+    config = tiny.config(tmp_path, objective="ce", data=data)
+    config.write_text(config.read_text(encoding="utf-8").replace("'", ""), encoding="utf-8")
+    assert yaml.safe_load(parse(["-config", str(config)]).data).keys() == data.keys()

@@ -111,6 +111,8 @@ def _parse(
             if unknown:
                 raise UserError(f"onmt_train does not take the arguments {' '.join(unknown)}")
             opt._given = sorted(given)
+            if isinstance(config.get("data"), dict) and not _flag_value(args, "data"):
+                opt.data = str(config["data"])  # the host's reader takes a corpus called `no` for False
             if opt.log_file:  # the host opens it before anything else
                 Path(opt.log_file).parent.mkdir(parents=True, exist_ok=True)
         else:
