@@ -65,7 +65,7 @@ class CorpusJudge:
         self._encoder, self._scorer = encoder, scorer
         self._weights = load_weights(encoder=encoder is not None)
         self._cosine_scales = np.ones((len(self._reader.names), 2, 2))  # by group and signal: centre, and gap
-        self._model_weight = 0.0
+        self._model_weights = np.zeros(len(self._reader.names))  # by group
         self.warnings: list[str] = []
 
         trials = {
@@ -76,7 +76,8 @@ class CorpusJudge:
             for group, pairs in trials.items():
                 self._scale_encoder(encoder, group, pairs)
         if scorer and sample:
-            self._weigh_model(scorer, sample[:TRIAL_PAIRS])
+            for group, members in self._reader.members.items():
+                self._weigh_model(scorer, group, members[:TRIAL_PAIRS])
         self.groups = [self._try(group, pairs) for group, pairs in trials.items() if sample]
         weak = [group for group in self.groups if not group.separation.can_judge]
         self._weak = {group.name for group in weak}
@@ -140,7 +141,8 @@ class CorpusJudge:
             scores = list(self._scorer.score(pairs))
             quality = np.array([score.quality if score.scored else np.nan for score in scores])
             readings.raw.update(model_quality=quality, model_npmi=np.array([score.npmi for score in scores]))
-            norms = self._model_weight * norm_of(torch.tensor(quality)).nan_to_num()
+            norms = norm_of(torch.tensor(quality)).nan_to_num()
+            norms *= torch.tensor(self._model_weights[readings.group])
             reasons = [
                 list(CHECKS).index(s.reason if s.scored and s.reason != OK else "misaligned") for s in scores
             ]
@@ -164,16 +166,23 @@ class CorpusJudge:
         gaps = centres - np.median(encoder.compare(shuffled(pairs)), axis=0)
         self._cosine_scales[group] = np.c_[centres, gaps.clip(_LEAST_COSINE_GAP)]
 
-    def _weigh_model(self, scorer: "PairScorer", pairs: Sequence[TextPair]) -> None:
+    def _weigh_model(self, scorer: "PairScorer", group: int, pairs: Sequence[TextPair]) -> None:
+        """Group by group, or a model would take a rare language that it never saw for noise."""
         trial = try_model(scorer, pairs)
-        if not trial.separation.can_judge:
-            self.warnings.append(
-                f"--model cannot tell the corpus from a shuffled copy of it ({trial.separation}), so it has no part "
-                "in `quality`. Train it for longer, or leave it out."
-            )
-            return
         norms = norm_of(torch.tensor(trial.quality[self._quality(pairs) >= CUT])).numpy()
-        self._model_weight = LIMIT / max(np.quantile(norms, _MODEL_PASSES) if len(norms) else 0, LIMIT)
+        typical, highest = np.quantile(norms if len(norms) else [0], [0.5, _MODEL_PASSES])
+        if trial.separation.can_judge and typical <= LIMIT:
+            self._model_weights[group] = LIMIT / max(highest + 1e-6, LIMIT)  # so that a tie passes
+            return
+        fault = (
+            "rejects most of what the text passes"
+            if trial.separation.can_judge
+            else f"cannot tell the corpus from a shuffled copy of it ({trial.separation})"
+        )
+        self.warnings.append(
+            f"For {self._reader.names[group]}, --model {fault}, so it has no part in `quality`. "
+            "Train it for longer and on such text, or leave it out."
+        )
 
 
 def _flag(pair: TextPair) -> str:

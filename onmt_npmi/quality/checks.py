@@ -20,7 +20,8 @@ _CERTAIN = LIMIT + 1  # the deviation of a fault that needs no weighing
 # These, in standardised signals, name a reason and reject nothing. CLD2 errs too often for more.
 _CONTAINED, _UNRELATED, _LONGER = 1.5, 2.5, 2.0  # whether the shorter side is a part of the longer
 _NEAR_COPY = 3.5  # over half of the small letters, between languages that share few words
-_FOREIGN, _ODD = 1.1, 1.5  # CLD2 names another language for twenty letters or more, and they are unusual ones
+# CLD2 names another language for twenty letters or more, and they are unusual ones, or the other side's.
+_FOREIGN, _ODD, _CROSSED = 1.1, 1.5, 2.0
 
 # A reason -> its weights, and the prefix of its signals. Both sides are judged by the same weights.
 CHECKS = {
@@ -66,7 +67,7 @@ def name_reasons(indices: np.ndarray, signals: Signals) -> np.ndarray:
         reasons[unmatched & (signals["missing_on_both"] < _CONTAINED) & (excess > _LONGER)] = reason
     open_to_it = indices > REASONS.index("copy")
     for side in ("target", "source"):
-        foreign = (signals[f"{side}_foreign"] > _FOREIGN) & (signals[f"{side}_odd"] > _ODD)
-        reasons[open_to_it & foreign] = f"{side}_language"
+        unlike = (signals[f"{side}_odd"] > _ODD) | (signals[f"{side}_crossed"] > _CROSSED)
+        reasons[open_to_it & unlike & (signals[f"{side}_foreign"] > _FOREIGN)] = f"{side}_language"
     reasons[open_to_it & (signals["copied"] > _NEAR_COPY)] = "copy"
     return reasons

@@ -1,6 +1,7 @@
 import random
 import sys
 import zlib
+from collections import defaultdict
 from functools import cache
 from itertools import cycle
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from onmt_npmi.cleaning.corpus_judge import CorpusJudge
 from onmt_npmi.cleaning.results import PairScore
 from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.errors import UserError
+from onmt_npmi.quality.checks import REASONS, name_reasons
 from onmt_npmi.quality.encoder import Encoder
 from onmt_npmi.quality.separation import auroc
 from tests.cleaning.corpora import read_table, run, write_corpus, write_scored
@@ -60,7 +62,8 @@ def test_scripts_without_spaces_or_capitals(script):
     assert auroc(quality[kinds == "clean"], quality[kinds == "half_length"]) > 0.97
 
 
-def test_a_rare_pair_of_languages_is_a_group_unless_it_is_unwanted():
+@cache
+def rare_and_german():
     german = generate_demo_corpus(train=2000, misaligned_share=0).splits.train
     english = dict(
         zip(toy()[0].source, cycle(sorted({word for _, y in german for word in y.lower().split()})))
@@ -68,6 +71,11 @@ def test_a_rare_pair_of_languages_is_a_group_unless_it_is_unwanted():
     rare = [
         (y, " ".join(map(english.get, x.lower().split()))) for x, y in in_script("Korean", toy()[1][:200])
     ]
+    return rare, german
+
+
+def test_a_rare_pair_of_languages_is_a_group_unless_it_is_unwanted():
+    rare, german = rare_and_german()
     clean = np.array([pair.kind == "clean" for pair in toy()[1][:200]])
     quality, findings = judge(rare + german)
     assert {each.group for each in findings[:200]} == {"ko-en"}
@@ -84,6 +92,13 @@ def test_swapped_sides_are_no_group():
     pairs = generate_demo_corpus(train=1000, misaligned_share=0).splits.train
     quality, _ = judge([(y, x) for x, y in pairs[:150]] + pairs[150:])
     assert (quality[:150] < 0.5).mean() > 0.95
+
+
+def test_an_unrelated_target_in_the_language_of_the_sources_is_named_for_that():
+    signals = defaultdict(lambda: np.zeros(3))
+    signals |= {"target_foreign": np.array([2, 2, 0]), "target_crossed": np.array([3, 0, 3])}
+    reasons = name_reasons(np.full(3, REASONS.index("misaligned")), signals)
+    assert reasons.tolist() == ["target_language", "misaligned", "misaligned"]
 
 
 class Oracle:
@@ -160,6 +175,18 @@ def test_a_model_adds_its_faults_and_takes_none_away():
     assert np.delete(quality, plain.argmax()) == pytest.approx(
         np.delete(plain, plain.argmax()).clip(max=0.999)
     )
+
+
+def test_a_model_has_no_part_in_a_group_that_it_does_not_know():
+    rare, german = rare_and_german()
+    pairs = german[:600] + rare  # the model's own languages come first in the sample
+    qualities = dict.fromkeys(german[1:], 0.999) | dict.fromkeys(rare, 1e-3)
+    with_model = CorpusJudge(pairs, scorer=scorer_that(lambda pair: qualities.get(pair, 1e-4)))
+    assert with_model.findings(german[:1])[0].quality < 0.5
+    plain = CorpusJudge(pairs).findings(rare)
+    assert [each[:2] for each in with_model.findings(rare)] == [each[:2] for each in plain]
+    (warning,) = with_model.warnings
+    assert warning.startswith("For ko-en, --model rejects most")
 
 
 def test_a_model_that_cannot_judge_has_no_part():
