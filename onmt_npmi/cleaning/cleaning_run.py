@@ -25,7 +25,7 @@ from onmt_npmi.cleaning.report import write_report
 from onmt_npmi.cleaning.results import OK
 from onmt_npmi.cleaning.sampling import draw_sample
 from onmt_npmi.cleaning.table import FORMAT_VERSION, format_finding, format_findings_header, read_kept
-from onmt_npmi.cleaning.unfinished import Identity, UnfinishedTable, open_table
+from onmt_npmi.cleaning.unfinished import Identity, UnfinishedTable, open_table, unfinished_folder
 from onmt_npmi.cleaning.windows import in_windows, join, rank_device, require_agreement
 from onmt_npmi.errors import UserError
 from onmt_npmi.files import sole_writer_in, write_json
@@ -169,4 +169,12 @@ def _earlier_record(out: Path, corpus: Corpus) -> dict[str, Any]:
 
 
 def _still_holds(record: dict[str, Any], identity: Identity, table: Path) -> bool:
-    return record.get("identity") == identity and table.exists() and record.get("table") == digest(table)
+    if record.get("identity") != identity or not table.exists():
+        return False
+    if record.get("table") == digest(table):
+        return True
+    if unfinished_folder(table).exists():  # a kill came between the new record and the new table
+        return False
+    raise UserError(
+        f"{table}: has been edited. Cut it with `onmt-npmi filter`, or add --restart to score anew and replace it"
+    )

@@ -43,6 +43,8 @@ class Filtered:
             f"Rejected {self.pairs - self.kept:,}: {out / _LIST}",
             *(f"{count:>12,}  {reason}" for reason, count in self.rejected_by_reason.items()),
         ]
+        if faults := [f"{count:,} {reason}" for reason, count in self.kept_by_reason.items() if reason != OK]:
+            lines.append(f"This cut keeps pairs that have a fault: {', '.join(faults)}")
         return "\n".join(lines)
 
 

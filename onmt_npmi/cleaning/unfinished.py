@@ -54,12 +54,23 @@ class UnfinishedTable:
         state = {"version": STATE_VERSION, "identity": self.identity, "rows": self.rows, "bytes": size}
         write_json(self.state_path, state)
 
+    def discard(self) -> None:
+        for path in (self.state_path, self.rows_path, self.folder / "lock"):  # version 0.1.0 had that lock
+            path.unlink(missing_ok=True)
+        if not any(self.folder.iterdir()):
+            self.folder.rmdir()
+
+
+def unfinished_folder(out: Path) -> Path:
+    out = out.resolve() if out.is_symlink() else out
+    return out.with_name(f"{out.name}.unfinished")
+
 
 @contextmanager
 def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> Iterator[UnfinishedTable]:
     """`out` appears only once the block has ended without an error."""
     out = out.resolve() if out.is_symlink() else out  # as `atomic_write` does
-    folder = out.with_name(f"{out.name}.unfinished")
+    folder = unfinished_folder(out)
     with sole_writer(out):
         folder.mkdir(exist_ok=True)
         table = UnfinishedTable(folder, identity)
@@ -67,9 +78,11 @@ def open_table(out: Path, header: str, identity: Identity, *, restart: bool) -> 
             table.resume()
         else:
             table.start(header)
-        yield table
+        try:
+            yield table
+        except UserError:
+            if not table.rows:  # a refused run leaves nothing that looks like work to go on with
+                table.discard()
+            raise
         table.rows_path.replace(out)
-        table.state_path.unlink(missing_ok=True)
-        (folder / "lock").unlink(missing_ok=True)  # version 0.1.0 kept its lock here
-        if not any(folder.iterdir()):
-            folder.rmdir()
+        table.discard()

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shlex
 import subprocess
 import sys
@@ -178,6 +179,24 @@ def test_another_cut_uses_the_same_scores_and_another_corpus_does_not(tmp_path, 
     assert len(lines_of(tmp_path / "out/kept.src")) == 25
     with pytest.raises(ZeroDivisionError):
         clean(tmp_path, pairs[::-1])
+
+
+def test_an_edited_table_is_replaced_only_on_request(tmp_path):
+    pairs, table = demo().splits.train[:30], tmp_path / "out/scores.tsv"
+    rows = clean(tmp_path, pairs)
+    with pytest.raises(UserError, match="too little of fr-en"):
+        clean(tmp_path, pairs, "--languages", "fr-en")
+    assert not list(tmp_path.glob("out/*.unfinished"))
+    table.write_text(table.read_text(encoding="utf-8").replace("\tok\t", "\tmine\t"), encoding="utf-8")
+    with pytest.raises(UserError, match="has been edited"):
+        clean(tmp_path, pairs, "--keep", 0.5)
+    assert clean(tmp_path, pairs, "--restart") == rows
+
+
+def test_a_cut_that_keeps_duplicates_says_so(tmp_path):
+    command = ["clean", *write_corpus(tmp_path, demo().splits.test[:30] * 2), "--out", tmp_path / "out"]
+    assert "have a fault" not in run(*command)
+    assert re.search(r"keeps pairs that have a fault: \d+ duplicate", run(*command, "--min", 0.3))
 
 
 @pytest.mark.parametrize("name", ["scores.tsv", "report.html", "clean.json", "kept.src"])
