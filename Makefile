@@ -7,6 +7,8 @@ TORCH_BUILD ?=
 TORCH_INDEX := $(if $(TORCH_BUILD),--index-url https://download.pytorch.org/whl/$(TORCH_BUILD))
 BIN := .venv/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
+# Tests start Python hundreds of times, and each start would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint test-all test-slow test-wheel bench
 

@@ -47,6 +47,7 @@ def fine_tuning_keys(model: StoredModel, target_bytes: int, steps: int | None) -
         **{"attention_dropout": old.attention_dropout[-1:], "dropout_steps": [0]},
         **{"optim": "adam", "adam_beta1": 0.9, "adam_beta2": 0.98, "max_grad_norm": 0},
         **{"decay_method": "noam", "warmup_steps": tenth, "learning_rate_cooldown": 0.65},
+        "adam_eps": getattr(old, "adam_eps", 1e-8),
         "hidden_size": old.dec_hid_size,
         "learning_rate": round(_RATE_TIMES_WIDTH * math.sqrt(tenth / old.dec_hid_size), 5),
         **{"batch_type": "tokens", "batch_size": batch_size, "valid_batch_size": batch_size},

@@ -51,7 +51,7 @@ def machine_flops(*, gpu: bool) -> float:
     """A guess from the kind of machine, so that one machine always gives one config. Time is kept by the trainer."""
     import torch
 
-    return 20e12 if gpu else 45e9 * torch.get_num_threads() ** 0.8
+    return 20e12 if gpu else 30e9 * torch.get_num_threads() ** 0.8
 
 
 def choose_shape(job: Job) -> Shape:
@@ -69,13 +69,14 @@ def plan_run(job: Job) -> dict[str, Any]:
     """The keys that follow from the job."""
     shape = choose_shape(job)
     seen = min(_PASSES * job.tokens, job.tokens_in(job.seconds or math.inf, shape))  # tokens in the whole run
-    # The best batch grows with the root of the run's length.
-    step_tokens = min(max(int(round(0.35 * math.sqrt(seen), -2)), 1_000), 8 * _MICRO_BATCH)
+    # The best batch grows with the root of the run's length: here, it has a token for every eight steps.
+    wanted = min(math.sqrt(seen / 8), (job.steps or math.inf) / 8)
+    step_tokens = min(max(int(round(wanted, -2)), 1_000), 8 * _MICRO_BATCH)
     accumulation = math.ceil(step_tokens / _MICRO_BATCH)
     steps_a_pass = job.tokens / step_tokens
     steps = job.steps or min(max(int(round(_PASSES * steps_a_pass, -2)), _STEPS[0]), _STEPS[1])
     likely_steps = min(steps, job.tokens_in(job.seconds or math.inf, shape) / step_tokens)
-    interval = max(1, int(min(max(round(steps_a_pass, -2), 200), 5_000, likely_steps / 10)))
+    interval = max(1, int(min(max(round(2 * steps_a_pass, -2), 200), 5_000, likely_steps / 10)))
     warmup = max(1, int(min(max(likely_steps / 20, 250), 4_000, likely_steps / 4)))
     return {
         **dict.fromkeys(["enc_layers", "dec_layers"], shape.layers),

@@ -117,7 +117,9 @@ def prepare_corpus(
             keys, config = defaults | changes, render_config(recipe, out, languages, changes)
 
         limits = keys["src_seq_length"], keys["tgt_seq_length"] - 2  # a target gets two marks
-        account.found["too_long"] = count_too_long(texts, subwords, limits)
+        for split in written.keys() & {"train", "old"}:
+            sides = [stage / f"{split}.{language}" for language in languages]
+            account.found["too_long"] += count_too_long(sides, subwords, limits)
         pairs = {split: tally.pairs for split, tally in written.items()}
         counts = {name: {"found": account.found[name], "dropped": account.dropped[name]} for name in FINDINGS}
         write_json(

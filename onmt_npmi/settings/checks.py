@@ -1,7 +1,7 @@
 """Values that make no sense, alone or together."""
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, SURFACE_METRICS
+from onmt_npmi.evaluation.settings import METRICS, RANKING_METRICS, SURFACE_METRICS, ranking_metric
 from onmt_npmi.settings.keys import declared
 from onmt_npmi.settings.training import CRITERIA, TrainingSettings
 from onmt_npmi.text.config import refuse_unknown_keys
@@ -59,8 +59,7 @@ def translation_metrics(opt: TrainingSettings) -> list[str]:
 
 def best_metric(opt: TrainingSettings) -> str:
     """What ranks the checkpoints, as the history names it."""
-    validated = [*map(str.lower, opt.valid_metrics), *_criteria(opt)]
-    return (opt.best_metric or next((name for name in RANKING_METRICS if name in validated), "bleu")).lower()
+    return ranking_metric(opt.best_metric, [*opt.valid_metrics, *_criteria(opt)])
 
 
 def _criteria(opt: TrainingSettings) -> list[str]:

@@ -2,9 +2,10 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -60,7 +61,8 @@ class Validator:
             opt
         ):  # every line is translated, blank ones too, so that line i meets reference i
             encoding = opt.data["valid"].get("encoding", opt.encoding)
-            self.sources, self.references = zip(*read_parallel(corpus.paths, encoding), strict=True)
+            self.sources, references = zip(*read_parallel(corpus.paths, encoding), strict=True)
+            self.references = _composed(references)
             self.tokenizer = Tokenizer.from_options(namespace(opt))
             self.metrics = {name: self._build_metric(name) for name in names}
 
@@ -117,7 +119,12 @@ class Validator:
             with atomic_write(Path(self.opt.dump_preds or ".") / f"preds.valid_step_{step}.txt") as file:
                 for source, reference, output in zip(self.sources, self.references, outputs, strict=True):
                     file.write(f"SOURCE: {source}\nREF: {reference}\nPRED: {output}\n\n")
-        return {name: metric(outputs, list(self.references)) for name, metric in self.metrics.items()}
+        return {name: metric(_composed(outputs), self.references) for name, metric in self.metrics.items()}
+
+
+def _composed(lines: Iterable[str]) -> list[str]:
+    """A tokenizer may compose accents, and then no output would match a decomposed reference."""
+    return [normalize("NFC", line) for line in lines]
 
 
 @contextmanager

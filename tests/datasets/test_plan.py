@@ -8,7 +8,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.text.config import read_yaml
 from onmt_npmi.training.launch import train
 
-TWO_CORES, GPU = 80e9, machine_flops(gpu=True)
+TWO_CORES, GPU = 50e9, machine_flops(gpu=True)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,9 @@ def test_it_scores_as_it_did(name):
 def test_it_exports_as_it_did_even_over_the_old_export(tmp_path, format):
     out = shutil.copytree(FOLDER / format, tmp_path / "out")
     check_translations(onmt_npmi.export(FOLDER / TRAINED, out, format=format), EXPECTED[format])
-    assert {path.name for path in out.iterdir()} == {path.name for path in (FOLDER / format).iterdir()}
+    assert {path.name for path in out.iterdir()} - {"model.server.json"} == {
+        path.name for path in (FOLDER / format).iterdir()
+    }
 
 
 def test_its_run_averages_as_it_did(tmp_path):

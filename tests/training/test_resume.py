@@ -150,8 +150,9 @@ def test_the_best_checkpoints_and_the_patience_outlive_a_resume(tiny, tmp_path, 
 
 def test_validation_bleu_pairs_each_line_with_its_reference(tiny, tmp_path, monkeypatch):
     lines = ["der Hund sieht die Katze", "", "die Katze\u2028 sieht den Hund", "der Mann sieht den Hund"]
-    (tmp_path / "valid").write_text("\n".join(lines), encoding="utf-8")
-    monkeypatch.setattr("onmt_npmi.translation.translator.Translator.translate", lambda _, sources: sources)
+    (tmp_path / "valid").write_text("\n".join([*lines, "der Ba\u0308r sieht den Hund"]), encoding="utf-8")
+    outputs = [*lines, "der Bär sieht den Hund"]  # composed, as the tokenizer writes it
+    monkeypatch.setattr("onmt_npmi.translation.translator.Translator.translate", lambda *_: outputs)
     data = {
         "train": tiny.corpus("train"),
         "valid": dict.fromkeys(["path_src", "path_tgt"], str(tmp_path / "valid")),

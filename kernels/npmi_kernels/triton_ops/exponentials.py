@@ -58,24 +58,28 @@ def project_kernel(
     top = tl.program_id(0) // per_band * BAND
     height = tl.minimum(tl.cdiv(tokens, ROWS) - top, BAND)
     across = tl.program_id(0) % per_band // height
-    rows = (top + tl.program_id(0) % per_band % height) * ROWS + tl.arange(0, ROWS)
-    columns = across * COLUMNS + tl.arange(0, COLUMNS)
+    first_row, first_column = (top + tl.program_id(0) % per_band % height) * ROWS, across * COLUMNS
+    rows, columns = first_row + tl.arange(0, ROWS), first_column + tl.arange(0, COLUMNS)
 
     depth = tl.arange(0, DEPTH)
-    left = hidden + tl.minimum(rows, tokens - 1).to(tl.int64)[:, None] * SIZE + depth[None, :]
-    right = weight + tl.minimum(columns, vocabulary - 1).to(tl.int64)[None, :] * SIZE + depth[:, None]
+    # Scalar pointers and 32-bit offsets: tiles of 64-bit pointers would spill out of the registers.
+    hidden += first_row.to(tl.int64) * SIZE
+    weight += first_column.to(tl.int64) * SIZE
+    left = (tl.minimum(rows, tokens - 1) - first_row)[:, None] * SIZE + depth[None, :]
+    right = (tl.minimum(columns, vocabulary - 1) - first_column)[None, :] * SIZE + depth[:, None]
     logits = tl.zeros([ROWS, COLUMNS], tl.float32)
     for first in range(0, SIZE, DEPTH):
         if SIZE % DEPTH == 0:
-            states, weights = tl.load(left), tl.load(right)
+            states, weights = tl.load(hidden + left), tl.load(weight + right)
         else:
             inside = first + depth < SIZE
-            states, weights = tl.load(left, inside[None, :], 0.0), tl.load(right, inside[:, None], 0.0)
+            states = tl.load(hidden + left, inside[None, :], 0.0)
+            weights = tl.load(weight + right, inside[:, None], 0.0)
         if INTERPRETED:  # NumPy has no bfloat16, and the interpreter would multiply the bit patterns
             states, weights = states.to(tl.float32), weights.to(tl.float32)
         logits += tl.dot(states, weights)
-        left += DEPTH
-        right += DEPTH
+        hidden += DEPTH
+        weight += DEPTH
 
     offset = tl.where(columns < vocabulary, 0.0, float("-inf"))
     if BIASED:

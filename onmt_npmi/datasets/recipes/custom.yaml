@@ -63,7 +63,7 @@ seed: 1
 
 # The run ends at train_steps, at a time_limit such as 30m, or once validation has stopped improving.
 train_steps: 1600
-early_stopping: 5
+early_stopping: 4
 early_stopping_criteria: [chrF]
 early_stopping_cooldown: true
 
