@@ -10,7 +10,7 @@ PYTEST := -m pytest -q -n 2 --dist worksteal
 # Tests start Python hundreds of times, and each start would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint test-all test-slow test-wheel bench
+.PHONY: setup demo test lint test-all test-slow test-wheel bench environments
 
 setup: .venv/ready
 
@@ -44,8 +44,18 @@ test-slow: setup .venv-comet/ready .venv-pearmut/ready
 	$(BIN)/python $(PYTEST) -m slow
 
 # What plain `pip install` gives a user: the wheel on torch 2.2.2.
-test-wheel: setup
-	scripts/test_wheel.sh $(PYTHON)
+test-wheel: .venv-wheel/ready
+	scripts/test_wheel.sh
+
+environments: .venv-wheel/ready .venv-comet/ready .venv-pearmut/ready
+
+.venv-wheel/ready: .venv/ready $(shell find onmt_npmi kernels -type f ! -name '*.pyc' ! -path '*.egg-info/*')
+	$(PYTHON) -m venv --clear .venv-wheel
+	$(BIN)/python -m build --outdir .venv-wheel > .venv-wheel/build.log
+	.venv-wheel/bin/pip install -q --no-compile .venv-wheel/*.whl
+	.venv-wheel/bin/pip check
+	.venv-wheel/bin/pip install -q --no-compile hypothesis pytest pytest-xdist subword-nmt
+	touch $@
 
 .venv-comet/ready:
 	$(PYTHON) -m venv .venv-comet

@@ -33,6 +33,11 @@ def test_a_second_training_is_refused_until_the_first_is_killed(tiny, tmp_path):
     assert not list(tmp_path.glob("*superseded*"))
 
 
+def train_with_forked_workers(config):
+    multiprocessing.set_start_method("fork", force=True)  # as the command does; else each would import torch
+    train(["-config", str(config)])
+
+
 @pytest.mark.slow
 def test_twenty_kills_at_random_times_lose_nothing(tiny, tmp_path):
     # A checkpoint at every step puts many of the kills inside a write.
@@ -48,7 +53,7 @@ def test_twenty_kills_at_random_times_lose_nothing(tiny, tmp_path):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["onmt_npmi.training.launch", "torch._dynamo"])
     for kill in range(20):
-        process = context.Process(target=train, args=(["-config", str(config)],))
+        process = context.Process(target=train_with_forked_workers, args=(config,))
         process.start()
         while kill % 4 != 0 and process.is_alive() and max(run.checkpoints(), default=0) == steps[-1]:
             time.sleep(0.01)  # three kills in four wait for training, and the others may hit the start-up

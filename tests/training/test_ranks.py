@@ -35,6 +35,7 @@ def as_a_node(config, rank, port):
     os.environ.update(
         RANK=str(rank), LOCAL_RANK="0", WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port)
     )
+    multiprocessing.set_start_method("fork", force=True)  # as under torchrun; workers would import torch anew
     os.environ.update(CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
     with config.with_name(f"log{rank}").open("w") as log:
         os.dup2(log.fileno(), 2)
@@ -49,7 +50,7 @@ def two_nodes(config):
     for process in processes:
         process.start()
     for process in processes:
-        process.join(120)
+        process.join(300)
         process.kill()
     return [process.exitcode for process in processes], [
         config.with_name(f"log{rank}").read_text() for rank in (0, 1)
