@@ -1,12 +1,13 @@
 import logging
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import onmt_npmi
 from onmt_npmi.training.launch import parse, train
-from tests.conftest import ROOT
 from tests.tiny import latest, run_command, script
 
 
@@ -123,7 +124,7 @@ def test_the_hook_is_installed_and_imports_nothing_but_itself():
     installed = run_command(sys.executable, "-c", "import sys; print(*sys.modules)")
     assert "onmt_npmi.host.hook" in installed.stdout.split()
     code = "import sys; old = set(sys.modules); import onmt_npmi.host.hook; print(*set(sys.modules) - old)"
-    bare = run_command(sys.executable, "-S", "-c", code, PYTHONPATH=str(ROOT))
+    bare = run_command(sys.executable, "-S", "-c", code, PYTHONPATH=str(Path(onmt_npmi.__file__).parents[1]))
     assert set(bare.stdout.split()) == {f"onmt_npmi{end}" for end in ("", ".moved", ".host", ".host.hook")}
 
 
