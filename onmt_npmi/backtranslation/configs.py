@@ -86,6 +86,11 @@ def with_blocks(config: Config, window: int) -> Config:
         raise UserError(f"bt_regime must be mix or block, not {config['bt_regime']!r}")
     steps, interval = _schedule(config)
     given = [key for key in _BLOCK_LENGTHS if key in config]
+    if not given and "time_limit" in config:
+        raise UserError(
+            "under a time_limit a run could end in its first block, with no authentic pair seen. In `settings`, "
+            "give bt_block_steps, or `time_limit: null` and train_steps"
+        )
     if not given:
         length = min(window * interval, steps // 2) if steps > 0 else window * interval
         return config | {"bt_block_steps": [max(length, 1)] * 2}

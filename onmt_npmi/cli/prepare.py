@@ -56,7 +56,7 @@ def command(
     old_tgt: Annotated[Path | None, typer.Option(help="--model: its earlier target text.")] = None,
     old_corpus: Annotated[Path | None, typer.Option(help="--model: the same in one file.")] = None,
     time: Annotated[
-        str | None, typer.Option(help="Fit the training to this time, such as 30m or 2h.")
+        str | None, typer.Option(help="custom: fit the training to this time, such as 30m or 2h.")
     ] = None,
 ) -> None:
     """Turn a public corpus, or your own parallel files, into a folder that is ready to train on."""
@@ -107,18 +107,13 @@ def command(
             model=model,
             time=time,
         )
-    elif any(sets.values()) or model or columns or encoding != "utf-8":
-        raise UserError("--src, --tgt, their kin, --model and --encoding are for `prepare custom` only")
+    elif any(sets.values()) or model or time or columns or encoding != "utf-8":
+        raise UserError(
+            "--src, --tgt, their kin, --model, --time and --encoding are for `prepare custom` only"
+        )
     else:
         prepared = prepare_public(
-            name,
-            out,
-            folder=folder,
-            pair=pair,
-            vocab_size=vocab_size,
-            steps=steps,
-            overwrite=overwrite,
-            time=time,
+            name, out, folder=folder, pair=pair, vocab_size=vocab_size, steps=steps, overwrite=overwrite
         )
 
     print(f"{prepared.account.describe()}\nTheir lines: {out / LISTING}")

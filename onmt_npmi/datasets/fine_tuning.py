@@ -9,6 +9,7 @@ import yaml
 
 from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.checkpoints.tokenization import NORMALIZE_SWITCHES
+from onmt_npmi.datasets.plan import tokens_trained
 from onmt_npmi.errors import UserError
 
 TOKENIZER_FILES = [f"{side}_subword_{kind}" for side in ("src", "tgt") for kind in ("model", "vocab")]
@@ -29,13 +30,17 @@ def open_model(path: Path, out: Path) -> StoredModel:
     return model
 
 
-def fine_tuning_keys(model: StoredModel, target_bytes: int, steps: int | None) -> dict[str, Any]:
+def fine_tuning_keys(
+    model: StoredModel, target_bytes: int, steps: int | None, *, seconds: float | None, flops: float
+) -> dict[str, Any]:
     """The checkpoint itself gives the model's shape and vocabulary."""
     old = model.config
     batch_size = old.batch_size if getattr(old, "batch_type", None) == "tokens" else 2048
     wanted = int(round(_PASSES * target_bytes / _BYTES_A_TOKEN / batch_size, -1))
     steps = steps or min(max(wanted, _STEPS[0]), _STEPS[1])
-    tenth = max(1, steps // 10)
+    parameters = sum(weight.numel() for weight in model.checkpoint["model"].values())
+    likely_steps = min(steps, tokens_trained(seconds or math.inf, flops, parameters) / batch_size)
+    tenth = max(1, int(likely_steps / 10))
     return {
         "objective": "ce",
         "train_from": str(model.path.resolve()),

@@ -8,6 +8,7 @@ HOUR = 3_600
 _PASSES = 50  # at most; early stopping usually comes first
 _STEPS = 3_000, 100_000  # the fewest and the most, where neither steps nor time are given
 _MICRO_BATCH = 4_096  # tokens
+_LONGEST = 48 * HOUR  # where no time is given
 
 
 class Shape(NamedTuple):
@@ -39,7 +40,12 @@ class Job:
     steps: int | None = None
 
     def tokens_in(self, seconds: float, shape: Shape) -> float:
-        return seconds * self.flops / (6 * shape.parameters(self.vocabulary))
+        return tokens_trained(seconds, self.flops, shape.parameters(self.vocabulary))
+
+
+def tokens_trained(seconds: float, flops: float, parameters: int) -> float:
+    """A parameter costs each token two operations forward, and four backward."""
+    return seconds * flops / (6 * parameters)
 
 
 def vocabulary_size(text_bytes: int) -> int:
@@ -56,11 +62,12 @@ def machine_flops(*, gpu: bool) -> float:
 
 def choose_shape(job: Job) -> Shape:
     """The largest that the corpus can fill, and that the machine can train well in the time."""
-    seconds = job.seconds or min(max(2 * HOUR * job.tokens / 1e6, HOUR), 48 * HOUR)
+    seconds = job.seconds or min(max(2 * HOUR * job.tokens / 1e6, HOUR), _LONGEST)
+    in_steps = job.steps * _step_tokens(job.steps) if job.steps else math.inf
 
     def suits(shape: Shape) -> bool:
-        enough = 30 * min(job.tokens, shape.parameters(job.vocabulary))
-        return job.tokens >= shape.least_tokens and job.tokens_in(seconds, shape) >= enough
+        enough = min(30 * job.tokens, 15 * shape.parameters(job.vocabulary))
+        return job.tokens >= shape.least_tokens and min(job.tokens_in(seconds, shape), in_steps) >= enough
 
     return next(filter(suits, reversed(SHAPES)), SHAPES[0])
 
@@ -68,14 +75,14 @@ def choose_shape(job: Job) -> Shape:
 def plan_run(job: Job) -> dict[str, Any]:
     """The keys that follow from the job."""
     shape = choose_shape(job)
-    seen = min(_PASSES * job.tokens, job.tokens_in(job.seconds or math.inf, shape))  # tokens in the whole run
-    # The best batch grows with the root of the run's length: here, it has a token for every eight steps.
-    wanted = min(math.sqrt(seen / 8), (job.steps or math.inf) / 8)
-    step_tokens = min(max(int(round(wanted, -2)), 1_000), 8 * _MICRO_BATCH)
+    affordable = job.tokens_in(job.seconds or _LONGEST, shape)
+    seen = min(_PASSES * job.tokens, affordable)  # tokens in the whole run
+    step_tokens = _step_tokens(min(math.sqrt(8 * seen), job.steps or math.inf))
     accumulation = math.ceil(step_tokens / _MICRO_BATCH)
     steps_a_pass = job.tokens / step_tokens
-    steps = job.steps or min(max(int(round(_PASSES * steps_a_pass, -2)), _STEPS[0]), _STEPS[1])
-    likely_steps = min(steps, job.tokens_in(job.seconds or math.inf, shape) / step_tokens)
+    most = _PASSES * job.tokens if job.seconds else seen  # the clock ends a timed run, and not our guess
+    steps = job.steps or min(max(int(round(most / step_tokens, -2)), _STEPS[0]), _STEPS[1])
+    likely_steps = min(steps, affordable / step_tokens) if job.seconds else steps
     interval = max(1, int(min(max(round(2 * steps_a_pass, -2), 200), 5_000, likely_steps / 10)))
     warmup = max(1, int(min(max(likely_steps / 20, 250), 4_000, likely_steps / 4)))
     return {
@@ -93,6 +100,11 @@ def plan_run(job: Job) -> dict[str, Any]:
         **dict.fromkeys(["valid_steps", "save_checkpoint_steps"], interval),
         **({"early_stopping": 0} if job.steps else {}),
     }
+
+
+def _step_tokens(steps: float) -> int:
+    """The best batch grows with the run's length: here, by a token for every eight steps."""
+    return min(max(int(round(steps / 8, -2)), 1_000), 8 * _MICRO_BATCH)
 
 
 def _dropout(passes: float, parameters_a_token: float) -> float:

@@ -82,6 +82,7 @@ def prepare_corpus(
             **({"time_limit": time} if time else {}),
             **(settings or {}),
         }
+        flops = machine_flops(gpu=bool(settings.get("gpu_ranks")))
 
         if trained:
             recipe, vocab_size = "fine-tuning", len(trained.checkpoint["vocab"]["src"])
@@ -90,7 +91,7 @@ def prepare_corpus(
             subwords = [stage / files[f"{side}_subword_model"] for side in ("src", "tgt") if pieces]
             corpora = {name: [f"{name}.{side}" for side in languages] for name in written if name != "test"}
             target_bytes = texts[1].stat().st_size * (2 if "old" in written else 1)
-            keys = fine_tuning_keys(trained, target_bytes, steps) | settings
+            keys = fine_tuning_keys(trained, target_bytes, steps, seconds=seconds, flops=flops) | settings
             config = render_fine_tuning(trained, out, corpora, keys)
         else:
             recipe = recipe or recipe_for_size(train.pairs)
@@ -103,10 +104,7 @@ def prepare_corpus(
             train_subwords(texts, vocab_size, stage / _SUBWORDS)
             vocab_size = write_vocabulary(texts, stage / _SUBWORDS, stage / _VOCABULARY)
             if recipe == PLANNED:
-                tokens, flops = (
-                    _tokens_a_side(stage / _VOCABULARY),
-                    machine_flops(gpu=bool(settings.get("gpu_ranks"))),
-                )
+                tokens = _tokens_a_side(stage / _VOCABULARY)
                 changes = plan_run(
                     Job(tokens=tokens, vocabulary=vocab_size, flops=flops, seconds=seconds, steps=steps)
                 )

@@ -42,7 +42,6 @@ def prepare_public(
     vocab_size: int | None = None,
     steps: int | None = None,
     overwrite: bool = False,
-    time: str | None = None,
 ) -> Prepared:
     """Prepare a corpus from the published files in `folder`, or else download them into `out/downloads`."""
     if name not in CORPORA:
@@ -68,7 +67,6 @@ def prepare_public(
             vocab_size=vocab_size,
             steps=steps,
             overwrite=overwrite,
-            time=time,
         )
     for split, expected in (corpus.expected_pairs or {}).items():
         if prepared.pairs[split] != expected:

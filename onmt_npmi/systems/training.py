@@ -28,7 +28,15 @@ _FILE_KEYS = {
     *("src_subword_model", "tgt_subword_model", "src_subword_vocab", "tgt_subword_vocab"),
     *EMBEDDING_FILE_KEYS,
 }
-_SET_BY_RUNNER = {"save_model", "resume", "gpu_ranks", "master_port", "log_file", "tensorboard_log_dir"}
+_SET_BY_RUNNER = {
+    "save_model",
+    "save_average",
+    "resume",
+    "gpu_ranks",
+    "master_port",
+    "log_file",
+    "tensorboard_log_dir",
+}
 # A change to these outdates no run.
 _TUNING_KEYS = {
     *("cuda_graphs", "torch_compile", "cpu_matmul", "loss_backend", "loss_low_memory", "num_workers"),

@@ -27,6 +27,10 @@ class Ending:
     def share_done(self, step: int) -> float:
         return max(step / self.last_step, self.seconds / self.limit)
 
+    def paced(self, step: int) -> int:
+        """The step of `train_steps` that the clock stands at, if it is ahead. Schedules follow this one."""
+        return max(step, round(min(self.seconds / self.limit, 1) * self.opt.train_steps))
+
     def cause(self, step: int) -> str | None:
         """The key that ends the run at this step, if one does."""
         if self.patience == 0 and not self.opt.early_stopping_cooldown:

@@ -19,9 +19,8 @@ def write_final_model(run: Run, *, most: int, metric: str) -> None:
     best = max(scores.values(), default=0)
     chosen = [path for path, score in scores.items() if score >= NEARLY_BEST * best] or run.last(1)
     steps = ", ".join(str(entry["step"]) for entry in write_average(chosen, out))
-    logger.info(
-        f"Wrote {out}, the mean of steps {steps}. The best validation {METRICS[metric]} was {best:.1f}."
-    )
+    verdict = f" The best validation {METRICS[metric]} was {best:.1f}." if scores else ""
+    logger.info(f"Wrote {out}, the mean of steps {steps}.{verdict}")
     logger.info(
         f"Next: onmt-npmi translate --model {shlex.quote(str(out))} --src SOURCE_FILE --out OUTPUT_FILE"
     )

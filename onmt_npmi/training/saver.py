@@ -37,6 +37,8 @@ class Saver:
             steps_done in existing and opt.train_from and existing[steps_done].samefile(opt.train_from)
         )
         self._superseded = [path for step, path in existing.items() if not continues or step > steps_done]
+        if opt.save_average and self.run.average_path.exists():
+            self._superseded.append(self.run.average_path)
 
     @property
     def enabled(self) -> bool:
@@ -60,7 +62,7 @@ class Saver:
         clear_leftovers(folder / f"{name}_step_")
         if self._superseded:
             aside = Path(tempfile.mkdtemp(prefix=f"{name}.superseded-", dir=folder))
-            logger.warning(f"Moving {len(self._superseded)} checkpoints of an earlier run into {aside}.")
+            logger.warning(f"Moving {len(self._superseded)} files of an earlier run into {aside}.")
             for path in filter(Path.exists, self._superseded):
                 path.rename(aside / path.name)
             self._superseded = []

@@ -68,7 +68,8 @@ class Trainer:
         if self._finished():
             self._require_rerun()
             logger.info(f"The run had already finished at step {self.steps_done}; nothing to do.")
-            self._write_final_model()  # a kill may have come just before it
+            if not self.parts.saver.run.average_path.exists():  # a kill came just before it
+                self._write_final_model()
             return 0
         stop_signal = 0
         self.ending.start_clock(self.steps_done)
@@ -80,7 +81,7 @@ class Trainer:
             self._save()
         if stop_signal:
             logger.info(
-                f"Stopped by a signal after step {self.steps_done}. With `resume: true` the run goes on from here."
+                f"Stopped by a signal after step {self.steps_done}. The same command with -resume goes on from here."
             )
             return stop_signal
         if (cause := self.ending.cause(self.steps_done)) == "early_stopping":
@@ -136,7 +137,7 @@ class Trainer:
         return torch.tensor(source / self.ranks.count), torch.tensor(target / self.ranks.count)
 
     def _c(self, step: int) -> float:
-        return self.parts.schedule(step) if self.parts.schedule else 0.0
+        return self.parts.schedule(self.ending.paced(step)) if self.parts.schedule else 0.0
 
     def _follow_schedules(self, step: int) -> None:
         for learner in self.parts.step.learners:
@@ -161,7 +162,8 @@ class Trainer:
             self.reports.report_training(step, self.optim.learning_rate(), self.ending.patience, figures)
         elif self.ranks.device.type == "cpu":  # where looking costs nothing
             self.reports.check_losses(step)
-        due = step % opt.valid_steps == 0 or (opt.save_average and self._finished())
+        ranks_its_last_step = opt.save_average or opt.time_limit or opt.early_stopping_cooldown
+        due = step % opt.valid_steps == 0 or (ranks_its_last_step and self._finished())
         validated = due and self._validate(step, cycle)
         self._review()
         if (validated or step == opt.report_every) and (left := self.ending.time_left(step)):

@@ -1,7 +1,10 @@
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from onmt_npmi.backtranslation.pipeline import Pipeline
+from onmt_npmi.checkpoints.run import Run
 from onmt_npmi.checkpoints.stored import StoredModel
 from onmt_npmi.datasets.plan import HOUR, SHAPES, Job, choose_shape, machine_flops, plan_run, vocabulary_size
 from onmt_npmi.errors import UserError
@@ -26,7 +29,7 @@ def test_the_vocabulary_grows_with_the_text(text_bytes, size):
         (600_000, TWO_CORES, 8 * HOUR, 1),
         (600_000, GPU, None, 1),
         (4_000_000, GPU, None, 2),
-        (4_000_000, GPU, 600, 1),
+        (4_000_000, GPU, 300, 1),
         (140_000_000, GPU, None, 3),
         (140_000_000, TWO_CORES, HOUR, 0),
     ],
@@ -50,6 +53,41 @@ def test_every_plan_warms_up_and_validates_well_within_its_run(tokens, flops, se
     assert 1_000 <= keys["batch_size"] <= 4_096
     peak = keys["learning_rate"] / (keys["hidden_size"] * keys["warmup_steps"]) ** 0.5
     assert peak == pytest.approx(0.5 / keys["hidden_size"], rel=0.01)
+
+
+def test_few_steps_get_a_small_model_and_a_huge_corpus_two_days():
+    assert choose_shape(Job(tokens=10**8, vocabulary=32_000, flops=GPU, steps=5_000)) == SHAPES[0]
+    job = Job(tokens=10**8, vocabulary=32_000, flops=TWO_CORES)
+    keys = plan_run(job)
+    planned = keys["train_steps"] * keys["batch_size"] * keys["accum_count"][0]
+    assert planned == pytest.approx(job.tokens_in(48 * HOUR, choose_shape(job)), rel=0.01)
+
+
+def test_fine_tuning_warms_up_within_its_time(prepare, tiny, tiny_run, tmp_path):
+    files = ["--src", tiny.folder / "test.de", "--tgt", tiny.folder / "test.en", "--out", tmp_path]
+    prepare("custom", *files, "--model", tiny_run.last(1)[0], "--steps", 10**6, "--time", "1s")
+    assert read_yaml(tmp_path / "train.yaml")["warmup_steps"] < 1_000
+
+
+def test_back_translation_takes_a_prepared_config(prepare, tiny, tmp_path):
+    files = ["--src", tiny.folder / "test.de", "--tgt", tiny.folder / "test.en", "--out", tmp_path]
+    prepare("custom", *files, "--time", "1h")
+    recipe = {"config": str(tmp_path / "train.yaml"), "out": str(tmp_path / "out"), "pair": "de-en"}
+    recipe |= {"monolingual": {"target": str(tiny.folder / "train.en")}}
+    recipe |= {"test": {"src": str(tiny.folder / "valid.de"), "ref": str(tiny.folder / "valid.en")}}
+
+    def steps(**settings):
+        (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe | {"settings": settings}))
+        return list(Pipeline(tmp_path / "recipe.yaml").steps())
+
+    with pytest.raises(UserError, match="could end in its first block"):
+        steps()
+    first = next(
+        step for step in steps(time_limit=None, train_steps=8, save_checkpoint_steps=1) if step.ranks
+    )
+    first.folder.mkdir(parents=True)
+    first.action(first.folder, **first.arguments, **first.tuning)
+    assert list(Run(first.folder / "model").checkpoints()) == [*range(1, 9)]
 
 
 def test_a_short_run_has_no_dropout_and_an_earlier_peak():

@@ -56,6 +56,20 @@ def test_a_time_limit_ends_the_run_after_a_cooldown_and_counts_over_resumes(tiny
     assert list(tiny.train(tmp_path, **keys | {"time_limit": "9m"}).checkpoints()) == [5, 8, 9]
 
 
+def test_under_a_time_limit_c_ends_where_it_would_at_train_steps(tiny, tmp_path, rates):
+    keys = {"objective": "cbmi", "batch_size": 60, "time_limit": "6m", "train_steps": 1000, "valid_steps": 1}
+    assert [entry["c"] for entry in tiny.train(tmp_path, **keys).history()] == [0, 1, 1, 1, 1, 1]
+
+
+def test_an_earlier_average_is_set_aside_even_if_the_run_starts_from_it(tiny, tmp_path, scripted_bleu):
+    scripted_bleu(defaultdict(float))
+    keys = {**COOLING, "train_steps": 2, "keep_best": 1, "save_average": True}
+    average = tiny.train(tmp_path, **keys).average_path
+    before = average.read_bytes()
+    tiny.train(tmp_path, train_from=str(average), **keys)
+    assert next(tmp_path.glob("model.superseded-*/model.pt")).read_bytes() == before != average.read_bytes()
+
+
 @pytest.mark.parametrize(
     ("scores", "steps"),
     [
