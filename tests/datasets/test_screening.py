@@ -21,7 +21,7 @@ def test_each_finding_is_counted_and_listed_by_its_own_file_s_line(prepare, tmp_
         '"Ein\nHund.",A dog.',
         "Ein  Ba\u0308r.,One bear.",
         "Ein Reh.,A deer.",
-        "a " * 200 + ",Long.",
+        "a " * 300 + ",Long.",
     ]
     files = [
         *("--corpus", write(tmp_path / "a.tsv", first), "--corpus", write(tmp_path / "b.csv", second)),
