@@ -13,6 +13,7 @@ from onmt_npmi.cli import (
     experiment,
     export,
     filter,
+    prefer,
     prepare,
     rate,
     report,
@@ -42,6 +43,7 @@ app.command("score")(score.command)
 app.command("filter")(filter.command)
 app.command("report")(report.command)
 app.command("backtranslate")(backtranslate.command)
+app.command("prefer")(prefer.command)
 app.add_typer(rate.app, name="rate")
 
 

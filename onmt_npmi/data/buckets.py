@@ -97,10 +97,9 @@ class Buckets:
             start, end = (
                 math.floor(k * self.pass_size // self.per_pass * share) for k in (number, number + 1)
             )
-            drawn += end - start
-            for pair in self.encoder.encode(
-                corpus, self._draw(corpus, start, end), training=True, causes=causes
-            ):
+            indices = list(self._draw(corpus, start, end))
+            drawn += len(indices)
+            for pair in self.encoder.encode(corpus, indices, training=True, causes=causes):
                 for side in (pair.source, pair.target):
                     ids.extend(side)
                     bounds.append(len(ids))
@@ -108,9 +107,7 @@ class Buckets:
                 weights.append(1 if corpus.line_weights is None else corpus.line_weights[pair.line - 1])
 
         generator = np.random.default_rng(seed)
-        mixed = generator.permutation(len(lines))  # or pairs of equal length would batch by corpus
-        lengths = np.diff(bounds).reshape(-1, 2)[mixed]  # [pairs, 2]
-        batches = [mixed[batch] for batch in self.batch_size.split(lengths[:, 0], lengths[:, 1])]
+        batches = self._batch(np.asarray(lines), np.diff(bounds).reshape(-1, 2), generator)
         shuffled = [batches[i] for i in generator.permutation(len(batches))]
         return Bucket(
             np.asarray(ids),
@@ -121,6 +118,11 @@ class Buckets:
             causes,
             weights=np.asarray(weights) if is_weighted else None,
         )
+
+    def _batch(self, lines: np.ndarray, lengths: np.ndarray, chance: np.random.Generator) -> list[np.ndarray]:
+        """The pairs in each batch. `lengths` is [pairs, 2]."""
+        mixed = chance.permutation(len(lines))  # or pairs of equal length would batch by corpus
+        return [mixed[batch] for batch in self.batch_size.split(*lengths[mixed].T)]
 
     def _draw(self, corpus: Corpus, start: int, end: int) -> Iterator[int]:
         """Draws `start` to `end` of a corpus that is shuffled anew for each epoch."""

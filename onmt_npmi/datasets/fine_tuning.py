@@ -22,18 +22,35 @@ _RATE_TIMES_WIDTH = 0.1  # the peak is 2e-4 at width 512, about a third of what 
 
 def open_model(path: Path, out: Path) -> StoredModel:
     model = StoredModel(path)
-    if getattr(model.config, "model_task", None) == "lm":
-        raise UserError(f"{path}: is a language model; name a translation model")
+    require_tunable(model)
     if (out / "run").resolve() in model.path.resolve().parents:
         raise UserError(f"{path} lies where the new run would be saved; choose another folder for --out")
-    model.tokenization  # noqa: B018 (a missing file shows before any work)
     return model
+
+
+def require_tunable(model: StoredModel) -> None:
+    if getattr(model.config, "model_task", None) == "lm":
+        raise UserError(f"{model.path}: is a language model; name a translation model")
+    model.tokenization  # noqa: B018 (a missing file shows before any work)
+
+
+def continuing_keys(model: StoredModel) -> dict[str, Any]:
+    """A new optimiser on the model's weights. The checkpoint itself gives its shape and vocabulary."""
+    old = model.config
+    return {
+        "train_from": str(model.path.resolve()),
+        "reset_optim": "all",
+        "src_vocab": getattr(old, "src_vocab", None) or "unused",  # a required key, whose file is not read
+        "transforms": model.tokenization.transforms,
+        **{"optim": "adam", "adam_beta1": 0.9, "adam_beta2": 0.98, "max_grad_norm": 0},
+        "adam_eps": getattr(old, "adam_eps", 1e-8),
+        "hidden_size": old.dec_hid_size,
+    }
 
 
 def fine_tuning_keys(
     model: StoredModel, target_bytes: int, steps: int | None, *, seconds: float | None, flops: float
 ) -> dict[str, Any]:
-    """The checkpoint itself gives the model's shape and vocabulary."""
     old = model.config
     batch_size = old.batch_size if getattr(old, "batch_type", None) == "tokens" else 2048
     wanted = int(round(_PASSES * target_bytes / _BYTES_A_TOKEN / batch_size, -1))
@@ -43,17 +60,12 @@ def fine_tuning_keys(
     tenth = max(1, int(likely_steps / 10))
     return {
         "objective": "ce",
-        "train_from": str(model.path.resolve()),
-        "reset_optim": "all",
-        "src_vocab": getattr(old, "src_vocab", None) or "unused",  # a required key, whose file is not read
+        **continuing_keys(model),
         "transforms": [*model.tokenization.transforms, "filtertoolong"],
         **{key: getattr(old, key, 192) for key in ("src_seq_length", "tgt_seq_length")},
         **{"label_smoothing": 0.1, "normalization": "tokens", "dropout": [max(0.1, old.dropout[-1])]},
         **{"attention_dropout": old.attention_dropout[-1:], "dropout_steps": [0]},
-        **{"optim": "adam", "adam_beta1": 0.9, "adam_beta2": 0.98, "max_grad_norm": 0},
         **{"decay_method": "noam", "warmup_steps": tenth, "learning_rate_cooldown": 0.65},
-        "adam_eps": getattr(old, "adam_eps", 1e-8),
-        "hidden_size": old.dec_hid_size,
         "learning_rate": round(_RATE_TIMES_WIDTH * math.sqrt(tenth / old.dec_hid_size), 5),
         **{"batch_type": "tokens", "batch_size": batch_size, "valid_batch_size": batch_size},
         **{"train_steps": steps, "seed": 1, "report_every": min(tenth, 100)},
@@ -62,9 +74,9 @@ def fine_tuning_keys(
     }
 
 
-def render_fine_tuning(
+def fine_tuning_config(
     model: StoredModel, folder: Path, corpora: Mapping[str, list[str]], keys: Mapping[str, Any]
-) -> str:
+) -> dict[str, Any]:
     """`corpora` gives each one's two files in `folder`. Those for training are drawn from equally."""
     folder, options = folder.resolve(), model.tokenization.options
     own = {
@@ -72,7 +84,7 @@ def render_fine_tuning(
         for key, value in options.items()
         if key in NORMALIZE_SWITCHES or key.endswith(("_prefix", "_suffix", "_lang"))
     }
-    config = {
+    return {
         "data": {
             name: {"path_src": str(folder / source), "path_tgt": str(folder / target), **own}
             | ({} if name == "valid" else {"weight": 1})
@@ -87,5 +99,8 @@ def render_fine_tuning(
         },
         **keys,
     }
+
+
+def render_fine_tuning(config: Mapping[str, Any]) -> str:
     text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
     return f"# Written by `onmt-npmi prepare` to fine-tune the model that train_from names.\n\n{text}"

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from onmt_npmi.datasets.fine_tuning import TOKENIZER_FILES, fine_tuning_keys, open_model, render_fine_tuning
+from onmt_npmi.datasets.fine_tuning import (
+    TOKENIZER_FILES,
+    fine_tuning_config,
+    fine_tuning_keys,
+    open_model,
+    render_fine_tuning,
+)
 from onmt_npmi.datasets.plan import Job, machine_flops, plan_run, vocabulary_size
 from onmt_npmi.datasets.recipe import (
     gpu_settings,
@@ -92,7 +98,7 @@ def prepare_corpus(
             corpora = {name: [f"{name}.{side}" for side in languages] for name in written if name != "test"}
             target_bytes = texts[1].stat().st_size * (2 if "old" in written else 1)
             keys = fine_tuning_keys(trained, target_bytes, steps, seconds=seconds, flops=flops) | settings
-            config = render_fine_tuning(trained, out, corpora, keys)
+            config = render_fine_tuning(fine_tuning_config(trained, out, corpora, keys))
         else:
             recipe = recipe or recipe_for_size(train.pairs)
             defaults, subwords = read_recipe(recipe), [stage / _SUBWORDS] * 2

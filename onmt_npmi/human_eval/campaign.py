@@ -115,6 +115,24 @@ def read_key(path: Path) -> dict[str, Any]:
     return {"port": PEARMUT_PORT} | key  # the first release named none
 
 
+def read_sentences(folder: Path) -> dict[int, tuple[str, dict[str, str]]]:
+    """By line of the test set: the source, and each system's translation. Attention checks are left out."""
+    key, path = read_key(folder / KEY_FILE), folder / CAMPAIGN_FILE
+    sentences: dict[int, tuple[str, dict[str, str]]] = {}
+    try:
+        for pages, documents in zip(
+            key["raters"].values(), json.loads(path.read_bytes())["data"], strict=True
+        ):
+            for page, items in zip(pages, documents, strict=True):
+                for row, item in () if page["check"] else zip(page["rows"], items, strict=True):
+                    _, translations = sentences.setdefault(row["line"], (_as_written(item["src"]), {}))
+                    for column, system in enumerate(page["systems"]):
+                        translations[system] = _as_written(item["tgt"][column_name(column)])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UserError(f"{path}: not the campaign of {folder / KEY_FILE}") from None
+    return sentences
+
+
 def item_id(campaign_id: str, rater: str, page: int, row: int) -> str:
     return f"{campaign_id}/{rater}/{page}/{row}"
 
@@ -133,6 +151,10 @@ def as_text(text: str) -> str:
     # Spare spaces and decomposed accents do not show, but would tell a system apart in the data.
     text = unicodedata.normalize("NFC", re.sub(" +", " ", text.strip()))
     return re.sub("<(?=[/A-Za-z])", "<\N{WORD JOINER}", text)
+
+
+def _as_written(shown: str) -> str:
+    return shown.replace("<\N{WORD JOINER}", "<")
 
 
 def _items(page: Page) -> list[dict[str, Any]]:

@@ -26,7 +26,7 @@ class PairModels:
 
     def __init__(self, path: Path | str | Model, device: torch.device | str) -> None:
         model = load_model(path, str(device))
-        roles = _language_model_roles(model)
+        roles = language_model_roles(model)
         self.device = torch.device(model.device)
         self.tokenizer = model.tokenizer
         self.objective_state = model.extension.objective
@@ -71,7 +71,7 @@ class PairModels:
             )
 
 
-def _language_model_roles(model: Model) -> dict[str, str]:
+def language_model_roles(model: Model) -> dict[str, str]:
     """Side -> the role of the language model that serves it."""
     held = model.extension.language_models
     if not held:

@@ -21,6 +21,7 @@ class Weighting:
     added_loss: Tensor | None = None  # [] summed over tokens
     sentence_npmi: Tensor | None = None  # [B] for the reports
     guarded: Tensor | None = None  # [B, T] True where a guard changed the score; for the reports
+    figures: Mapping[str, Tensor] = field(default_factory=dict)  # each []; the reports show their means
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,9 @@ class Objective(torch.nn.Module):
 
     language_models: ClassVar[tuple[Side, ...]] = ()
     default_schedule: ClassVar[Literal["exponential", "step"] | None] = None  # None: `c` is unused
+    couples_lines: ClassVar[bool] = (
+        False  # if so, each odd line of a corpus has the next as the following row
+    )
     options: ClassVar[Mapping[str, Option]] = {}
 
     def __init__(self, settings: Settings) -> None:

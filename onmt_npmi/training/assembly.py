@@ -11,6 +11,7 @@ from onmt_npmi.data.batch import BatchSize
 from onmt_npmi.data.blocks import BLOCKS, MIX, TrainingData
 from onmt_npmi.data.buckets import Buckets
 from onmt_npmi.data.corpus import Corpus, open_corpus
+from onmt_npmi.data.couples import CoupleBuckets
 from onmt_npmi.data.stream import BatchStream
 from onmt_npmi.data.vocabularies import Vocabularies
 from onmt_npmi.errors import UserError
@@ -22,6 +23,7 @@ from onmt_npmi.host.options.settling import settle
 from onmt_npmi.host.transforms import PairEncoder
 from onmt_npmi.log import logger
 from onmt_npmi.objectives.base import Side
+from onmt_npmi.objectives.registry import find_objective
 from onmt_npmi.ranks import Ranks
 from onmt_npmi.settings import TrainingSettings, updated
 from onmt_npmi.training.graphs import GraphedStep
@@ -130,7 +132,8 @@ def _open_data(
     valid = corpora.pop("valid", None)
 
     def stream(members: list[Corpus]) -> BatchStream:
-        buckets = Buckets(members, encoder, batch_size, bucket_size=opt.bucket_size, seed=opt.seed)
+        kind = CoupleBuckets if find_objective(opt.objective).couples_lines else Buckets
+        buckets = kind(members, encoder, batch_size, bucket_size=opt.bucket_size, seed=opt.seed)
         return BatchStream(buckets, ranks, opt.num_workers)
 
     if opt.bt_regime == "block":

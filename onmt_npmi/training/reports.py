@@ -43,7 +43,8 @@ class Reports:
         figures = {**figures, **self._period.figures()}
         self.reporter.training(step, learning_rate, patience, self._period, figures, self._period_start)
         self._begin_period()
-        self._low_ess_reports = self._low_ess_reports + 1 if figures.get("ess", 1) < LOW_ESS else 0
+        uneven = 0 < figures.get("ess", 1) < LOW_ESS  # at 0 no token has weight, and the loss is an added one
+        self._low_ess_reports = self._low_ess_reports + 1 if uneven else 0
         if self._low_ess_reports == LOW_ESS_REPORTS:
             remedy = (
                 "Use weight_schedule: exponential, which keeps a share of the plain loss."

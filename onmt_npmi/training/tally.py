@@ -14,6 +14,8 @@ from onmt_npmi.objectives import Weighting
 from onmt_npmi.objectives.base import Side
 from onmt_npmi.ranks import Ranks
 
+_OWN = "objective/"  # before the names of an objective's own figures
+
 
 class Totals(Counter[str]):
     """Sums by name, and the figures that follow from them."""
@@ -32,6 +34,11 @@ class Totals(Counter[str]):
             **{name: None if loss is None else math.exp(min(loss, 100)) for name, loss in losses.items()},
             "ess": self.ratio("weights/ess", "tm/batches"),
             "guarded_percent": None if guarded is None else 100 * guarded,
+            **{
+                name.removeprefix(_OWN): self.ratio(name, "tm/batches")
+                for name in self
+                if name.startswith(_OWN)
+            },
         }
         return {name: value for name, value in figures.items() if value is not None}
 
@@ -62,6 +69,7 @@ class Tally:
             "tm/tokens": tokens,
             "tm/sentences": sentences,
             "weights/ess": (weights.sum() / weights.norm().clamp(min=1e-6)).square() / tokens,
+            **{_OWN + name: value for name, value in weighting.figures.items()},
         }
         if weighting.sentence_npmi is not None:
             sums |= {"scores/npmi": (weighting.sentence_npmi * real).sum(), "scores/sentences": sentences}

@@ -9,7 +9,7 @@ from onmt_npmi.text.compression import plain_suffix, write_bytes
 from onmt_npmi.text.corpora.delimited import Delimited
 from onmt_npmi.text.corpora.memories import Tmx, Xliff
 from onmt_npmi.text.corpora.records import JsonLines, Parquet
-from onmt_npmi.text.corpora.sides import Format, Sides
+from onmt_npmi.text.corpora.sides import Format, Record, Sides
 from onmt_npmi.text.lines import MAX_LINE_LENGTH, STANDARD_INPUT, LongLine, LongLines
 from onmt_npmi.text.sheets import WORKBOOKS
 
@@ -57,12 +57,17 @@ class CorpusFile:
                 skipped += 1
                 continue
             found += 1
-            yield line, (self._text(source, line, long_lines), self._text(target, line, long_lines))
+            yield line, (self.text(source, line, long_lines), self.text(target, line, long_lines))
         if not found:
             raise self._sides.refusal("found no row with both sides")
         if skipped != self.skipped:
             logger.warning(f"{self.path}: rows that lack a side, and were skipped: {skipped:,}")
         self.skipped = skipped
+
+    def records(self) -> Iterator[Record]:
+        """Each row whole, under headings in lower case. `text` checks and tidies a value."""
+        for line, record in self._format.records():
+            yield line, {name.strip().lower(): value for name, value in record.items()}
 
     def write_rows(self, out: Path, chosen: Iterable[object], *, skipped: bool = False) -> None:
         """Copy the rows of the pairs for which `chosen` is true, with all that they hold, and the header.
@@ -74,7 +79,7 @@ class CorpusFile:
         with write_bytes(out) as file:
             self._format.write(file, wanted)
 
-    def _text(self, value: object, line: int, long_lines: LongLines) -> str:
+    def text(self, value: object, line: int, long_lines: LongLines = "refuse") -> str:
         # JSON's escapes can spell a NUL, or half of a character.
         if not isinstance(value, str) or "\0" in value or value.encode(errors="ignore").decode() != value:
             raise UserError(f"{self.path}:{line}: expected text, not {value!r:.60}")

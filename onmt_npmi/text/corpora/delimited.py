@@ -13,7 +13,7 @@ from typing import IO
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.text.compression import plain_suffix, read_bytes
-from onmt_npmi.text.corpora.sides import Format, Row
+from onmt_npmi.text.corpora.sides import Format, Record, Row
 from onmt_npmi.text.lines import read_lines
 
 logger = logging.getLogger(__name__)
@@ -47,14 +47,22 @@ class Delimited(Format):
         self._choose_by_position(starts[self._delimiter])
 
     def rows(self) -> Iterator[Row]:
-        (source, target), needed = self._places, max(self._places) + 1
+        source, target = self._places
+        return ((line, cells[source], cells[target]) for line, cells in self._cells(max(self._places) + 1))
+
+    def records(self) -> Iterator[Record]:
+        """A column without a heading goes by its number."""
+        names = self._head[-1][1] if self._head else [str(place + 1) for place in range(self._width)]
+        return ((line, dict(zip(names, cells, strict=False))) for line, cells in self._cells(0))
+
+    def _cells(self, needed: int) -> Iterator[tuple[int, list[str]]]:
         for line, cells, _ in self._body():
             if len(cells) < needed or any(map(str.strip, cells[self._width :])):
                 raise UserError(
                     f"{self.path}:{line}: {len(cells)} cells, where the first row has {self._width}. "
                     f"A cell that holds {self._delimiter!r} or a line break needs quotes"
                 )
-            yield line, cells[source], cells[target]
+            yield line, cells
 
     def write(self, file: IO[bytes], wanted: Iterable[bool]) -> None:
         with read_bytes(self.path) as original:

@@ -7,14 +7,14 @@ from itertools import compress, islice
 from typing import IO, Any
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.text.corpora.sides import Format, Row
+from onmt_npmi.text.corpora.sides import Format, Record
 from onmt_npmi.text.lines import read_lines
 
 _ROWS_AT_ONCE = 10_000
 
 
 class JsonLines(Format):
-    def rows(self) -> Iterator[Row]:
+    def records(self) -> Iterator[Record]:
         for number, line in self._lines():
             try:
                 record = json.loads(line)
@@ -22,7 +22,7 @@ class JsonLines(Format):
                 record = None
             if not isinstance(record, dict):
                 raise UserError(f"{self.path}:{number}: expected one JSON object a line, not {line[:60]!r}")
-            yield self.sides.pick(number, _flat(record))
+            yield number, _flat(record)
 
     def write(self, file: IO[bytes], wanted: Iterable[bool]) -> None:
         file.writelines(f"{line}\n".encode() for _, line in compress(self._lines(), wanted))
@@ -33,12 +33,12 @@ class JsonLines(Format):
 
 
 class Parquet(Format):
-    def rows(self) -> Iterator[Row]:
+    def records(self) -> Iterator[Record]:
         with self._opened() as table:
             batches = table.iter_batches(_ROWS_AT_ONCE)
             records = (record for batch in batches for record in batch.to_pylist())
             for number, record in enumerate(records, start=1):
-                yield self.sides.pick(number, _flat(record))
+                yield number, _flat(record)
 
     def write(self, file: IO[bytes], wanted: Iterable[bool]) -> None:
         from pyarrow import parquet

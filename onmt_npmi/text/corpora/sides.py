@@ -10,9 +10,14 @@ from typing import IO, Any
 from onmt_npmi.errors import UserError
 
 Row = tuple[int, Any, Any]  # line, source, target; None for a side that it lacks
+Record = tuple[int, dict[str, Any]]  # line, and the values by their headings
 
 _ROLES = (("source", "target"), ("src", "tgt"), ("src", "trg"))
 _MOST_LISTED = 30
+
+
+class UnclearSides(UserError):
+    """The file does not hold the sides that were named, or holds them twice."""
 
 
 class Sides:
@@ -49,9 +54,9 @@ class Sides:
     def other_than(self, name: str) -> str:
         return self.wanted[bool(_places(self.wanted[0], [_folded(name)]))]
 
-    def refusal(self, problem: str) -> UserError:
+    def refusal(self, problem: str) -> UnclearSides:
         held = ", ".join(f"{name!r:.40}" for name in self.seen) or "nothing"
-        return UserError(
+        return UnclearSides(
             f"{self.path}: {problem}. The file holds {held}. "
             "Name the source and the target with --pair (such as de-en) or --columns A,B"
         )
@@ -64,7 +69,10 @@ class Format:
     encoding: str
 
     def rows(self) -> Iterator[Row]:
-        raise NotImplementedError
+        return (self.sides.pick(*record) for record in self.records())
+
+    def records(self) -> Iterator[Record]:
+        raise UserError(f"{self.path}: this format holds only pairs; save it as TSV or JSON Lines")
 
     def write(self, file: IO[bytes], wanted: Iterable[bool]) -> None:
         """Copy the file without some rows. `wanted` has an entry for each of `rows`."""

@@ -1,0 +1,90 @@
+"""`onmt-npmi prefer`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from onmt_npmi.cli.experiment import Overrides
+from onmt_npmi.cli.options import Encoding
+from onmt_npmi.errors import UserError
+
+
+def command(
+    model: Annotated[Path, Option(help="The checkpoint to tune.")],
+    out: Annotated[Path, Option(help="Folder for the stages and for model.pt. The same command resumes.")],
+    preferences: Annotated[
+        Path | None,
+        Option(help="TSV, CSV, JSON Lines or Parquet, with source (or prompt), chosen and rejected."),
+    ] = None,
+    ratings: Annotated[Path | None, Option(help="Or a study's folder, from `onmt-npmi rate`.")] = None,
+    exclude: Annotated[list[str] | None, Option(help="A rater to leave out. Repeat it.")] = None,
+    src: Annotated[
+        Path | None, Option(help="Or source text, for which the model's samples are ranked.")
+    ] = None,
+    ref: Annotated[Path | None, Option(help="References for --src.")] = None,
+    rank_by: Annotated[
+        str | None, Option(help="With --ref: chrf (the default), chrf++ or bleu. Without: npmi or quality.")
+    ] = None,
+    samples: Annotated[int, Option(min=2, max=256, help="For each line of --src.")] = 8,
+    temperature: Annotated[float, Option(help="Of those samples.")] = 0.7,
+    stages: Annotated[
+        int, Option(min=1, help="Each starts from the last, its reference. 1 is plain DPO.")
+    ] = 3,
+    beta: Annotated[float, Option(help="The higher, the closer a stage stays to its reference.")] = 0.1,
+    likelihood: Annotated[float, Option(help="Weight of the chosen translations' cross-entropy.")] = 0.0,
+    passes: Annotated[float, Option(help="Over each stage's part.")] = 1.0,
+    learning_rate: Annotated[float | None, Option(help="Default: 0.005 / the model's width.")] = None,
+    held_out: Annotated[
+        float, Option(min=0, max=0.5, help="Share of the sources, up to 1,000, kept to measure accuracy.")
+    ] = 0.05,
+    valid_src: Annotated[Path | None, Option(help="Text to translate after each stage.")] = None,
+    valid_ref: Annotated[Path | None, Option(help="Its references, for BLEU and chrF.")] = None,
+    seed: Annotated[int, Option(min=1, help="Settles the samples, the parts and their order.")] = 1,
+    overrides: Overrides = None,
+    encoding: Encoding = "utf-8",
+) -> None:
+    """Tune a model on preferences between translations, by stepwise DPO."""
+    if sum(map(bool, (preferences, ratings, src))) != 1:
+        raise UserError("name the preferences with one of --preferences, --ratings and --src")
+    if (not src and (ref or rank_by)) or (exclude and not ratings):
+        raise UserError("--ref and --rank-by go with --src, and --exclude with --ratings")
+    if bool(valid_src) != bool(valid_ref):
+        raise UserError("--valid-src and --valid-ref go together")
+
+    from onmt_npmi.preferences.pipeline import PreferenceRun
+    from onmt_npmi.preferences.ratings import rated_preferences
+    from onmt_npmi.preferences.records import read_preferences
+    from onmt_npmi.preferences.samples import Sampling
+    from onmt_npmi.preferences.stages import Tuning
+    from onmt_npmi.systems.training import parse_overrides
+
+    settings = Tuning(beta=beta, likelihood=likelihood, passes=passes, learning_rate=learning_rate, seed=seed)
+    keys = parse_overrides(overrides or [])
+    texts, valid = ([path for path in paths if path] for paths in ((src, ref), (valid_src, valid_ref)))
+    run = PreferenceRun.open(model, out, [preferences or ratings or model, *texts, *valid], encoding)
+    with run.claimed():
+        valid = run.copy_texts("valid", valid)
+        if preferences:
+            found = read_preferences(preferences, encoding)
+        elif ratings:
+            found = iter(rated_preferences(ratings, exclude or (), run.skipped))
+        else:
+            ranking = (rank_by or ("chrf" if ref else "npmi")).lower()
+            sampling = Sampling(rank_by=ranking, samples=samples, temperature=temperature, seed=seed)
+            found = run.sample(sampling, run.copy_texts("sampled", texts))
+        results = run.tune(
+            found, settings, stage_count=stages, held_out=held_out, valid=valid, overrides=keys
+        )
+    _print_results(results)
+    print(f"Wrote {out / 'model.pt'}")
+
+
+def _print_results(results: dict[str, Any]) -> None:
+    from tabulate import tabulate
+
+    columns = {"stage": "Stage", "accuracy": "Accuracy", "reward_accuracy": "Reward accuracy"}
+    columns |= {"bleu": "BLEU", "chrf": "chrF"}
+    typer.echo(tabulate(results["models"], columns, floatfmt=("", ".1%", ".1%", ".2f", ".2f")))
+    print(f"Stage 0 is the untuned model. Held-out preferences: {results['preferences']['held_out']:,}.")

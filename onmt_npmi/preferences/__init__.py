@@ -1,0 +1,1 @@
+"""Stepwise direct preference optimisation: `onmt-npmi prefer`."""

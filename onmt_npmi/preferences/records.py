@@ -1,0 +1,52 @@
+"""Preferences, and the files that hold them."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from onmt_npmi.errors import UserError
+from onmt_npmi.files import atomic_write
+from onmt_npmi.text.corpora import CorpusFile
+from onmt_npmi.text.corpora.sides import UnclearSides
+
+logger = logging.getLogger(__name__)
+
+_HEADINGS = ("source", "chosen", "rejected"), ("prompt", "chosen", "rejected")
+_PLACES = ("1", "2", "3")
+_EXPECTED = "expected the columns source (or prompt), chosen and rejected"
+
+
+class Preference(NamedTuple):
+    source: str
+    chosen: str
+    rejected: str
+
+
+def read_preferences(path: Path, encoding: str = "utf-8") -> Iterator[Preference]:
+    """From a table, JSON Lines or Parquet. A table without these headings must have just the three columns."""
+    corpus = _open(path, encoding)
+    for line, record in corpus.records():
+        names = next((names for names in _HEADINGS if record.keys() >= set(names)), _PLACES)
+        if names == _PLACES and tuple(record) != _PLACES:
+            raise UserError(f"{path}:{line}: {_EXPECTED}, but found {', '.join(record)[:200]}")
+        yield Preference(*(corpus.text(record[name], line) for name in names))
+
+
+def write_preferences(path: Path, preferences: Iterable[Preference]) -> None:
+    with atomic_write(path) as file:
+        file.writelines(f"{json.dumps(each._asdict(), ensure_ascii=False)}\n" for each in preferences)
+
+
+def _open(path: Path, encoding: str) -> CorpusFile:
+    with suppress(UnclearSides):
+        return CorpusFile(path, columns="chosen,rejected", encoding=encoding)
+    with suppress(UnclearSides):
+        corpus = CorpusFile(path, columns="2,3", encoding=encoding)
+        _, first = next(corpus.records(), (0, {}))
+        if not {cell.strip().lower() for cell in first.values()} & {*_HEADINGS[0], *_HEADINGS[1]}:
+            logger.info(f"{path}: has no headings, so its columns are taken as source, chosen and rejected.")
+            return corpus
+    raise UserError(f"{path}: {_EXPECTED}")
