@@ -10,23 +10,29 @@ from onmt.utils.optimizers import Optimizer, build_torch_optimizer, make_learnin
 from torch import nn
 
 from onmt_npmi.errors import UserError
+from onmt_npmi.host.muon import Muon
 from onmt_npmi.host.options import Options, namespace
 
 
 class ModelOptimizer(Optimizer):
-    """The host's optimiser and schedules, with fused Adam, Adam's epsilon, and a loss scale that is saved."""
+    """The host's optimiser and schedules, with fused Adam, Adam's epsilon, Muon, and a loss scale that is saved."""
 
     def __init__(self, model: nn.Module, opt: Options, device: torch.device) -> None:
         opt = namespace(opt)
         optimizer = build_torch_optimizer(model, opt)
+        if opt.muon and opt.optim != "adam":
+            raise UserError("muon needs `optim: adam`, which trains all but the layers' matrices")
+        # The loss scaler leaves it to fused Adam to skip an overflow, and Muon would not hear of it.
+        fusable = not (opt.muon and opt.model_dtype == "fp16")
         if opt.optim == "adam":
             optimizer = torch.optim.Adam(
                 optimizer.param_groups[0]["params"],
                 lr=opt.learning_rate,
                 betas=(opt.adam_beta1, opt.adam_beta2),
                 eps=opt.adam_eps,
-                fused=device.type == "cuda" or torch.__version__ >= "2.4",
+                fused=fusable and (device.type == "cuda" or torch.__version__ >= "2.4"),
             )
+        self._muon = Muon(model, optimizer) if opt.muon else None
         self.share_done = 0.0  # of the run, which the clock or early stopping may end before `train_steps`
         super().__init__(optimizer, opt.learning_rate, self._rate_schedule(opt), opt.max_grad_norm)
         if opt.model_dtype == "fp16":
@@ -37,6 +43,8 @@ class ModelOptimizer(Optimizer):
         for group in state["optimizer"]["param_groups"]:
             if "fused" in group:
                 group["fused"] = None  # the stock trainer may load this where Adam cannot be fused
+        if self._muon:
+            state["muon"] = self._muon.momenta
         return {**state, "loss_scale": self._scaler.state_dict() if self.amp else None}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -49,6 +57,8 @@ class ModelOptimizer(Optimizer):
                     "other parameters are trained than in the checkpoint; set `reset_optim: states`"
                 )
             state = {**state, "optimizer": {**state["optimizer"], "param_groups": settings}}
+            if self._muon:
+                self._muon.restore(state.get("muon", {}))
         super().load_state_dict(state)
         if self.amp and state.get("loss_scale"):
             self._scaler.load_state_dict(state["loss_scale"])

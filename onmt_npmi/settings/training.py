@@ -131,6 +131,9 @@ class TrainingSettings(LaunchSettings):
         kept=Kept.WITH_OPTIMISER,
     )
     adam_eps: float = key(1e-8, "Adam's epsilon.", POSITIVE, kept=Kept.WITH_OPTIMISER)
+    muon: bool = key(
+        False, "Train the layers' matrices with Muon, and the rest with Adam.", kept=Kept.WITH_OPTIMISER
+    )
     average_decay: float = host_key()
     average_every: int = host_key(POSITIVE)
 

@@ -37,7 +37,7 @@ def after_step(monkeypatch, step, action):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"num_workers": 2},
+        {"num_workers": 2, "muon": True},
         {"lm_shared": True, "average_decay": 0.1, "accum_count": [1, 2], "accum_steps": [0, 9]},
         {
             "objective": "robust",
@@ -46,7 +46,7 @@ def after_step(monkeypatch, step, action):
             "dropout_steps": [0, 4],
         },
     ],
-    ids=["workers", "moving average", "running statistics"],
+    ids=["workers and Muon", "moving average", "running statistics"],
 )
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_the_resumed_run_ends_bit_for_bit(tiny, tmp_path, monkeypatch, keys, stop):
