@@ -48,11 +48,18 @@ def command(
     ] = 0.0,
     device: Device = "auto",
     encoding: Encoding = "utf-8",
+    consensus: Annotated[
+        int,
+        typer.Option(help="In place of a beam, draw so many samples, such as 32, and take the most typical."),
+    ] = Decoding.consensus,
 ) -> None:
     """Translate raw text, one line for each line."""
     if not math.isfinite(rerank) or (rerank and beam_size == 1):
         raise UserError("--rerank takes a finite weight, and needs a --beam-size above 1 to choose from")
+    if rerank and consensus:
+        raise UserError("--rerank and --consensus are two ways to choose; give one")
     decoding = Decoding(
+        consensus=consensus,
         beam_size=beam_size,
         n_best=beam_size if rerank else 1,
         length_penalty=length_penalty,

@@ -1,13 +1,15 @@
 """What a search is asked for, and what it gives back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.host.tokenizer import EOS
 
 MAX_TOKENS = 4096  # the host's table of positions ends at 5,000
+MAX_CONSENSUS = 1024
+_CONSENSUS_TOP_K = 10  # label smoothing leaves the long tail too likely
 _SPARE_TOKENS = 10
 _LIMIT_STEP = 16
 
@@ -25,6 +27,7 @@ class Decoding:
     top_k: int = 0  # sample among this many of the likeliest tokens; 0 for all
     temperature: float = 1.0
     seed: int = 1
+    consensus: int = 0  # draw this many samples, and give those most like the rest
 
     def __post_init__(self) -> None:
         for name in ("beam_size", "n_best", "batch_size", "max_length_ratio", "temperature"):
@@ -35,8 +38,20 @@ class Decoding:
                 raise UserError(f"{name} must be 0 or more, not {getattr(self, name)}")
         if not 1 <= self.max_source_tokens <= MAX_TOKENS:
             raise UserError(f"max_source_tokens must be from 1 to {MAX_TOKENS}, not {self.max_source_tokens}")
-        if self.n_best > self.beam_size and not self.sample:
+        if self.consensus and not max(self.n_best, 2) <= self.consensus <= MAX_CONSENSUS:
+            raise UserError(
+                f"consensus takes {max(self.n_best, 2)} to {MAX_CONSENSUS:,} samples, not {self.consensus}"
+            )
+        if self.n_best > self.beam_size and not (self.sample or self.consensus):
             raise UserError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
+
+    def for_engine(self) -> "Decoding":
+        """A consensus is drawn from plain samples, in batches that take the memory of a beam's."""
+        if not self.consensus:
+            return self
+        sampling = replace(self, consensus=0, sample=True, n_best=self.consensus)
+        batch_size = min(max(self.batch_size * self.beam_size // self.consensus, 1), self.batch_size)
+        return replace(sampling, top_k=self.top_k or _CONSENSUS_TOP_K, batch_size=batch_size)
 
     def length_limit(self, source_length: int) -> int:
         """The most tokens that a translation may have, which depends on its own source alone.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from onmt_npmi.host.tokenizer import Tokenizer
 from onmt_npmi.models.model import Model, load_model
+from onmt_npmi.translation.consensus import by_consensus
 from onmt_npmi.translation.decoding import Candidate, Decoding, Engine, Hypothesis
 from onmt_npmi.translation.long_lines import join_parts, split_line
 
@@ -46,7 +47,7 @@ class Translator:
         from onmt_npmi.translation.torch_engine import TorchEngine  # neither engine needs the other's library
 
         decoding = decoding or Decoding()
-        return cls(TorchEngine(model, vocabs, model_opt, decoding), tokenizer, decoding)
+        return cls(TorchEngine(model, vocabs, model_opt, decoding.for_engine()), tokenizer, decoding)
 
     @classmethod
     def load(
@@ -58,7 +59,7 @@ class Translator:
         if model.is_ctranslate2:
             from onmt_npmi.translation.ctranslate2_engine import CTranslate2Engine
 
-            return cls(CTranslate2Engine(model, device, decoding), tokenizer, decoding)
+            return cls(CTranslate2Engine(model, device, decoding.for_engine()), tokenizer, decoding)
         network = model.network()
         return cls.from_model(network.model, network.vocabs, network.opt, tokenizer, decoding)
 
@@ -72,9 +73,8 @@ class Translator:
         """`n_best` hypotheses for each line, best first. Those of a blank line are empty, and score 0."""
         if isinstance(lines, str):
             raise TypeError("pass a list of lines, not one string")
-        engine = (
-            copy.copy(self._engine) if self.decoding.sample else self._engine
-        )  # with its own random state
+        samples = self.decoding.for_engine().sample
+        engine = copy.copy(self._engine) if samples else self._engine  # with its own random state
         engine.restart()
         batch_size = self.decoding.batch_size
         window_size = batch_size * _BATCHES_IN_WINDOW if batch_size > 1 else 1  # then sorting gains nothing
@@ -93,6 +93,8 @@ class Translator:
             rows, sources = zip(*(parts[index] for index in batch), strict=True)
             limit = self.decoding.length_limit(len(sources[0]))
             results = engine.search(list(sources), self.tokenizer.target_prefix, limit)
+            if self.decoding.consensus:
+                results = [by_consensus(each, self.tokenizer.decode) for each in results]
             found.update(zip(batch, results, strict=True))
             waiting.subtract(rows)
             progress(sum(waiting[row] == 0 for row in set(rows)))
@@ -123,7 +125,7 @@ class Translator:
         for _, group in groupby(order, key=lambda index: kind(lengths[index])):
             for longest in group:
                 width = max(lengths[longest], _TOKENS_PER_SENTENCE)
-                size = max(1, self.decoding.batch_size * _TOKENS_PER_SENTENCE // width)
+                size = max(1, self.decoding.for_engine().batch_size * _TOKENS_PER_SENTENCE // width)
                 yield [longest, *islice(group, size - 1)]  # noqa: B031
 
     def _join(self, parts: list[Candidate]) -> Hypothesis:
