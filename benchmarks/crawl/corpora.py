@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from onmt_npmi.cleaning.corpus import Corpus
-from onmt_npmi.quality.encoder import Encoder
+from onmt_npmi.evaluation.encoder import Encoder
+from onmt_npmi.evaluation.settings import DEFAULT_ENCODER
 from onmt_npmi.text.lines import read_lines, read_parallel
 
 TUNING, HELD_OUT = ("cs", "es"), ("fi",)
 GOOD, BAD, GENERAL = "V", ("A", "L"), "general"  # valid; misaligned or in a wrong language
-LABSE = "sentence-transformers/LaBSE"
+LABSE = DEFAULT_ENCODER
 ENCODER_SAMPLE = 500  # pairs of each language, since an encoder is slow on a CPU
 
 

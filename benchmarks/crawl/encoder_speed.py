@@ -10,7 +10,7 @@ from sentence_transformers import SentenceTransformer
 
 from benchmarks.crawl.corpora import LABSE, TUNING, Crawl
 from onmt_npmi.cleaning.corpus_judge import CorpusJudge
-from onmt_npmi.quality.encoder import Encoder
+from onmt_npmi.evaluation.encoder import Encoder
 
 
 def main(

@@ -115,7 +115,7 @@ def _learn(corpus: Corpus, cleaning: Cleaning, device: torch.device, pool: Threa
     """Every rank, and a resumed run, learns the same from the same sample, so nothing of it is stored."""
     encoder = scorer = None
     if cleaning.encoder:
-        from onmt_npmi.quality.encoder import Encoder
+        from onmt_npmi.evaluation.encoder import Encoder
 
         encoder = Encoder.load(cleaning.encoder, device)
     if cleaning.model:

@@ -11,8 +11,8 @@ from onmt_npmi.cleaning.doubts import WEAK_CORPUS
 from onmt_npmi.cleaning.model_trial import TRIAL_PAIRS, try_model
 from onmt_npmi.cleaning.results import BLANK, OK, TOO_LONG
 from onmt_npmi.cleaning.table import Finding, checksum
+from onmt_npmi.evaluation.encoder import Encoder
 from onmt_npmi.quality.checks import CHECKS, deviations, load_weights, name_reasons
-from onmt_npmi.quality.encoder import Encoder
 from onmt_npmi.quality.separation import Separation
 from onmt_npmi.quality.text.pairs import Map, TextPair, is_too_long, shuffled
 from onmt_npmi.quality.text.profile import SIGNALS

@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from onmt_npmi.cli.options import Device, Encoding
-from onmt_npmi.evaluation.settings import METRICS, EvaluationSettings
+from onmt_npmi.evaluation.settings import DEFAULT_ENCODER, METRICS, EvaluationSettings
 
 
 class _SeveralFiles(TyperGroup):
@@ -34,7 +34,9 @@ def evaluate_files(
     hyp: Annotated[
         list[Path], typer.Option(metavar="FILE...", help="Outputs of one or more systems, in those formats.")
     ],
-    src: Annotated[Path | None, typer.Option(help="Source, for COMET and the share of copies.")] = None,
+    src: Annotated[
+        Path | None, typer.Option(help="Source, for COMET, adequacy and the share of copies.")
+    ] = None,
     docs: Annotated[
         Path | None,
         typer.Option(help="For each line: document id, original language and domain, between tabs."),
@@ -67,6 +69,10 @@ def evaluate_files(
     seed: Annotated[int, typer.Option(min=0, help="Seed of the resampling.")] = 1,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
     encoding: Encoding = "utf-8",
+    encoder: Annotated[
+        str | None,
+        typer.Option(help=f"Adds the adequacy metrics, by a folder or a hub name such as {DEFAULT_ENCODER}."),
+    ] = None,
 ) -> None:
     """Score translations, with confidence intervals and paired significance against a baseline."""
     from onmt_npmi.evaluation.evaluate import evaluate, read_named_systems
@@ -85,6 +91,7 @@ def evaluate_files(
         jobs=jobs or -1,
         resamples=resamples,
         seed=seed,
+        encoder=encoder,
     )
     test_set = read_test_set(src=src, refs=ref, docs=docs, encoding=encoding)
     if baseline and Path(baseline).is_file() and baseline not in [path.name for path in hyp]:

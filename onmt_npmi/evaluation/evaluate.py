@@ -5,13 +5,15 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import comet_client, faults, surface
+from onmt_npmi.evaluation.adequacy import measure_adequacy
 from onmt_npmi.evaluation.measurement import Measurement, Texts
 from onmt_npmi.evaluation.results import Difference, Evaluation, Score, Subset
-from onmt_npmi.evaluation.settings import SURFACE_METRICS, EvaluationSettings
+from onmt_npmi.evaluation.settings import ADEQUACY_METRICS, SURFACE_METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import bootstrap, interval, paired_p_value
 from onmt_npmi.text.lines import require_equal_counts
 from onmt_npmi.text.testsets import TestSet, read_systems
@@ -100,15 +102,16 @@ def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measu
     names = settings.metric_names(has_source=texts.sources is not None, has_spaces=writing.has_spaces)
     for doubt in find_doubts(texts, settings, names):
         logger.warning(f"warning: {doubt}")
+    adequacy = cache(partial(measure_adequacy, natural, settings))  # one pass of the encoder serves all four
     for name in names:
-        on_tokens = name == "compound-bleu"
+        own = texts if name == "compound-bleu" else natural
         try:
-            measurement = MEASURES[name](texts if on_tokens else natural, settings)
+            measurement = adequacy()[name] if name in ADEQUACY_METRICS else MEASURES[name](own, settings)
         except UserError as error:
             logger.warning(f"warning: {name} is left out: {error}")
             unavailable[name] = str(error)
             continue
-        if settings.tokenized and name in (*SURFACE_METRICS, "comet"):
+        if settings.tokenized and name in (*SURFACE_METRICS, *ADEQUACY_METRICS, "comet"):
             measurement = replace(measurement, signature=f"{measurement.signature}|detok:moses")
         measurements[name] = measurement
     if not measurements:

@@ -37,6 +37,6 @@ def mean_percent(values: Mapping[str, Sequence[float]], signature: str) -> Measu
     """A metric that is 100 times the mean of one value for each segment."""
     return Measurement(
         statistics={name: np.column_stack([row, np.ones(len(row))]) for name, row in values.items()},
-        score=lambda sums: 100 * sums[0] / sums[1],
+        score=lambda sums: 100 * sums[0] / max(sums[1], 1),
         signature=signature,
     )

@@ -14,12 +14,18 @@ METRICS = {
     "chrf++": "chrF++",
     "ter": "TER",
     "comet": "COMET",
+    "similarity": "similarity",
+    "omitted": "omitted %",
+    "added": "added %",
+    "hallucinated": "hallucinated %",
     "empty": "empty %",
     "copied": "copied %",
     "looping": "looping %",
 }
 SURFACE_METRICS = ("bleu", "chrf", "chrf++", "ter")  # sacreBLEU's
 RANKING_METRICS = ("bleu", "chrf", "chrf++")  # those that can choose among checkpoints
+ADEQUACY_METRICS = ("similarity", "omitted", "added", "hallucinated")  # from an encoder
+DEFAULT_ENCODER = "sentence-transformers/LaBSE"
 DEFAULT_COMET_MODEL = "Unbabel/wmt22-comet-da"
 # Three-letter codes of the languages for which Moses or sacreBLEU has rules. They know two letters only.
 _SHORT_CODES = dict(
@@ -46,6 +52,7 @@ class EvaluationSettings:
     jobs: int = 1  # processes for TER; -1 for one on each core
     resamples: int = 1_000
     seed: int = 1
+    encoder: str | None = None  # a hub name or a folder, for the adequacy metrics
 
     def __post_init__(self) -> None:
         for name in self.metrics:
@@ -77,10 +84,13 @@ class EvaluationSettings:
             "copied": has_source,
             "comet": False,
             "chrf++": False,
+            **dict.fromkeys(ADEQUACY_METRICS, False),
         }
         chosen = set(self.metrics) or {name for name in METRICS if allowed.get(name, True)}
         if self.comet_model or self.comet_python:
             chosen.add("comet")
+        if self.encoder and chosen.isdisjoint(ADEQUACY_METRICS):
+            chosen.update(ADEQUACY_METRICS)
         return [name for name in METRICS if name in chosen]
 
 

@@ -1,6 +1,5 @@
 import random
 import sys
-import zlib
 from collections import defaultdict
 from functools import cache
 from itertools import cycle
@@ -15,11 +14,12 @@ from onmt_npmi.cleaning.corpus_judge import CorpusJudge
 from onmt_npmi.cleaning.results import PairScore
 from onmt_npmi.datasets.demo import generate_demo_corpus
 from onmt_npmi.errors import UserError
+from onmt_npmi.evaluation.encoder import Encoder
 from onmt_npmi.quality.checks import REASONS, name_reasons
-from onmt_npmi.quality.encoder import Encoder
 from onmt_npmi.quality.separation import auroc
 from tests.cleaning.corpora import read_table, run, write_corpus, write_scored
 from tests.objectives.toy_languages import World
+from tests.toy_encoder import ToyEncoder
 
 # The first letter, how many there are, how many make a word, and what stands between words.
 SCRIPTS = {
@@ -101,42 +101,11 @@ def test_an_unrelated_target_in_the_language_of_the_sources_is_named_for_that():
     assert reasons.tolist() == ["target_language", "misaligned", "misaligned"]
 
 
-class Oracle:
-    """In place of a SentenceTransformer: a word and its translation have nearly the same vector."""
-
-    device = torch.device("cpu")
-
-    def __init__(self):
-        self.encoded = []
-
-    def tokenizer(self, texts, truncation):
-        return {"input_ids": [["<s>", *text.split(), "</s>"] for text in texts]}
-
-    def encode(self, texts, **options):
-        self.encoded += texts
-        rows = self.tokenizer(texts, True)["input_ids"]
-        width = max(map(len, rows))
-        for row in rows:
-            tokens = torch.stack([self.vector(word) for word in row + ["<pad>"] * (width - len(row))])
-            mask = torch.arange(width) < len(row)
-            yield {
-                "token_embeddings": tokens,
-                "attention_mask": mask,
-                "sentence_embedding": tokens[mask].sum(0),
-            }
-
-    @staticmethod
-    @cache
-    def vector(word):
-        seed = zlib.crc32(toy()[0].translation.get(word, word).encode())
-        return torch.randn(64, generator=torch.Generator().manual_seed(seed))
-
-
 def test_an_encoder_adds_to_a_small_corpus_and_reads_each_text_once():
     world = World()
     labelled = world.pairs(20, {"misaligned": 0.25})
     pairs, clean = [pair[:2] for pair in labelled], np.array([pair.kind == "clean" for pair in labelled])
-    model = Oracle()
+    model = ToyEncoder(toy()[0].translation)
     quality, _ = judge(pairs, encoder=Encoder(model))
     assert (quality[~clean] < judge(pairs)[0][~clean]).all()
     assert np.median(quality[clean]) > 0.5 > np.median(quality[~clean])
@@ -145,7 +114,9 @@ def test_an_encoder_adds_to_a_small_corpus_and_reads_each_text_once():
 
 def test_one_swapped_word_shows_in_the_worst_token_and_hardly_in_the_sentence():
     x, y, _ = next(pair for pair in toy()[1] if pair.kind == "clean")
-    (_, same), (sentence, swapped) = Encoder(Oracle()).compare([(x, y), (f"{x} Smith", f"{y} Jones")])
+    (_, same), (sentence, swapped) = Encoder(ToyEncoder(toy()[0].translation)).compare(
+        [(x, y), (f"{x} Smith", f"{y} Jones")]
+    )
     assert (same, sentence > 0.85, swapped < 0.5) == (pytest.approx(1, abs=0.01), True, True)
 
 
