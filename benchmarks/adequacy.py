@@ -37,7 +37,7 @@ def main(
         matches = model.match(references + unrelated)
         bars = Bars.of(matches[:pairs], matches[pairs:])
         for label, own in drawn.items():
-            for counts in map(bars.count, model.match(own)):
+            for counts in map(bars.sums, model.match(own)):
                 similarity, *faults = (counts[name][0] / counts[name][1] for name in ADEQUACY_METRICS)
                 badness[label].append([-similarity, *faults])
 

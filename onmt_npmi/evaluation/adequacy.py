@@ -39,7 +39,7 @@ class Bars(NamedTuple):
             sentence=float(np.quantile([each.sentence for each in unrelated], 1 - TAIL)),
         )
 
-    def count(self, match: "Match") -> dict[str, tuple[float, int]]:
+    def sums(self, match: "Match") -> dict[str, tuple[float, int]]:
         """Each metric's sum for one segment, and what it is a sum over."""
         return {
             "similarity": (match.sentence, 1),
@@ -63,7 +63,7 @@ def measure_adequacy(texts: Texts, settings: EvaluationSettings) -> dict[str, Me
     for key, match in _match(encoder, texts.sources, references, texts.systems):
         matches[key].append(match)
     bars = Bars.of(matches[_REFERENCE], matches[_UNRELATED])
-    counts = {system: list(map(bars.count, matches[system])) for system in texts.systems}
+    counts = {system: list(map(bars.sums, matches[system])) for system in texts.systems}
     signatures = {
         "similarity": "the sentences' cosine",
         "omitted": f"source tokens matched under {bars.source:.3f}",
@@ -88,7 +88,8 @@ def _match(
     for start in track(range(0, len(sources), _WINDOW), "Encoding", unit="windows"):
         rows = range(start, min(start + _WINDOW, len(sources)))
         whole = [row for row in rows if _has_text(sources[row], references[row])]
-        others = np.roll(whole, len(whole) // 2) if len(whole) > 1 else []  # neighbours are often related
+        half = len(whole) // 2  # neighbours are often related
+        others = whole[half:] + whole[:half] if half else []
         labelled: list[tuple[str | int, tuple[str, str]]] = [
             *((_REFERENCE, (sources[row], references[row])) for row in whole),
             *(
