@@ -43,6 +43,7 @@ param_init_glorot: true
 param_init_normal_embeddings: true
 
 optim: adam
+muon: true
 adam_beta1: 0.9
 adam_beta2: 0.98
 adam_eps: 1.0e-9
