@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 _HEADINGS = ("source", "chosen", "rejected"), ("prompt", "chosen", "rejected")
 _PLACES = ("1", "2", "3")
 _EXPECTED = "expected the columns source (or prompt), chosen and rejected"
+_LIKE_A_HEADING = re.compile(r"[\w-]+|(source|prompt|chosen|rejected) \w+", re.IGNORECASE)
 
 
 class Preference(NamedTuple):
@@ -30,8 +32,13 @@ def read_preferences(path: Path, encoding: str = "utf-8") -> Iterator[Preference
     corpus = _open(path, encoding)
     for line, record in corpus.records():
         names = next((names for names in _HEADINGS if record.keys() >= set(names)), _PLACES)
-        if names == _PLACES and tuple(record) != _PLACES:
-            raise UserError(f"{path}:{line}: {_EXPECTED}, but found {', '.join(record)[:200]}")
+        beyond = (value for name, value in record.items() if name not in _PLACES)  # a sheet may pad its rows
+        if names == _PLACES and (tuple(record)[:3] != _PLACES or any(beyond)):
+            found = f"{len(record)} columns" if "1" in record else ", ".join(record)[:200]
+            raise UserError(f"{path}:{line}: {_EXPECTED}, but found {found}")
+        if record.keys() >= {"source", "prompt"} and record["source"] != record["prompt"]:
+            # In many published sets, `source` says where a row came from.
+            raise UserError(f"{path}:{line}: has both source and prompt; keep the one with the source text")
         yield Preference(*(corpus.text(record[name], line) for name in names))
 
 
@@ -46,7 +53,13 @@ def _open(path: Path, encoding: str) -> CorpusFile:
     with suppress(UnclearSides):
         corpus = CorpusFile(path, columns="2,3", encoding=encoding)
         _, first = next(corpus.records(), (0, {}))
-        if not {cell.strip().lower() for cell in first.values()} & {*_HEADINGS[0], *_HEADINGS[1]}:
+        if not _may_be_headings([cell.strip().lower() for cell in first.values()][:3]):
             logger.info(f"{path}: has no headings, so its columns are taken as source, chosen and rejected.")
             return corpus
-    raise UserError(f"{path}: {_EXPECTED}")
+    raise UserError(f"{path}: {_EXPECTED}; name each once, in the first row")
+
+
+def _may_be_headings(cells: list[str]) -> bool:
+    """Others than ours, such as src, bad and good, may stand in another order."""
+    known = {*_HEADINGS[0], *_HEADINGS[1]}.intersection(cells)
+    return bool(known) or (len(cells) == 3 and all(map(_LIKE_A_HEADING.fullmatch, cells)))

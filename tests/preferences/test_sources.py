@@ -28,6 +28,7 @@ def test_every_form_of_file_gives_the_same_preferences(tmp_path):
     plain = "".join("\t".join(row) + "\n" for row in ROWS)
     records = [{"prompt": source, "chosen": good, "rejected": bad, "id": 1} for source, good, bad in ROWS]
     (tmp_path / "bare.tsv").write_text(plain, encoding="utf-8")
+    (tmp_path / "padded.tsv").write_text(plain.replace("\n", "\t\t\r\n"), encoding="utf-8")
     (tmp_path / "headed.tsv.gz").write_bytes(gzip.compress(f"source\tchosen\trejected\n\n{plain}".encode()))
     write_sheet(tmp_path / "excel.csv", ["Rejected", "Note", "Source", "Chosen"], "utf-8-sig", delimiter=";")
     (tmp_path / "trl.jsonl").write_text("\n".join(map(json.dumps, records)))
@@ -40,7 +41,15 @@ def test_every_form_of_file_gives_the_same_preferences(tmp_path):
     ("name", "text", "message"),
     [
         ("p.tsv", "a b\tc d\n", "p.tsv: expected the columns"),
-        ("p.tsv", "a\tb\tc\td\n", "p.tsv:1: expected the columns"),
+        ("p.tsv", "a b\tb\tc\td\n", "p.tsv:1: expected the columns .* found 4 columns"),
+        ("p.tsv", "src\tbad\tgood\na b\tc\td\n", "name each once"),
+        ("p.csv", "Source text,Rejected text,Chosen text\na b,c,d\n", "name each once"),
+        ("p.tsv", "source\tchosen\trejected\tSource\na\tb\tc\tweb\n", "p.tsv:1: 2 columns have the heading"),
+        (
+            "p.jsonl",
+            '{"source": "wmt", "prompt": "a", "chosen": "b", "rejected": "c"}',
+            "p.jsonl:1: has both",
+        ),
         ("p.tsv", "source\tchosen\trejected\na\tb\tc\na\tb\n", "p.tsv:3: expected the columns"),
         ("p.tsv", "source\tchosen\trejected\na\tb\tc\td\n", "p.tsv:2: 4 cells"),
         ("p.tsv", "de\tchosen\trejected\na\tb\tc\n", "but found de, chosen, rejected"),

@@ -53,6 +53,9 @@ class Delimited(Format):
     def records(self) -> Iterator[Record]:
         """A column without a heading goes by its number."""
         names = self._head[-1][1] if self._head else [str(place + 1) for place in range(self._width)]
+        for name, count in Counter(name.strip().lower() for name in names).items():
+            if name and count > 1:
+                raise UserError(f"{self.path}:{self._head[-1][0]}: {count} columns have the heading '{name}'")
         return ((line, dict(zip(names, cells, strict=False))) for line, cells in self._cells(0))
 
     def _cells(self, needed: int) -> Iterator[tuple[int, list[str]]]:
