@@ -41,7 +41,9 @@ def command(
     ] = 0.05,
     valid_src: Annotated[Path | None, Option(help="Text to translate after each stage.")] = None,
     valid_ref: Annotated[Path | None, Option(help="Its references, for BLEU and chrF.")] = None,
-    seed: Annotated[int, Option(min=1, help="Settles the samples, the parts and their order.")] = 1,
+    seed: Annotated[
+        int, Option(min=1, max=2**32 - 1, help="Settles the samples, the parts and their order.")
+    ] = 1,
     overrides: Overrides = None,
     encoding: Encoding = "utf-8",
 ) -> None:
@@ -57,11 +59,12 @@ def command(
     from onmt_npmi.preferences.ratings import rated_preferences
     from onmt_npmi.preferences.records import read_preferences
     from onmt_npmi.preferences.samples import Sampling
-    from onmt_npmi.preferences.stages import Tuning
+    from onmt_npmi.preferences.stages import Tuning, check_overrides
     from onmt_npmi.systems.training import parse_overrides
 
     settings = Tuning(beta=beta, likelihood=likelihood, passes=passes, learning_rate=learning_rate, seed=seed)
     keys = parse_overrides(overrides or [])
+    check_overrides(keys)
     texts, valid = ([path for path in paths if path] for paths in ((src, ref), (valid_src, valid_ref)))
     run = PreferenceRun.open(model, out, [preferences or ratings or model, *texts, *valid], encoding)
     with run.claimed():

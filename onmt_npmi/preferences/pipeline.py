@@ -16,7 +16,7 @@ from onmt_npmi.checkpoints.export import export_pytorch
 from onmt_npmi.checkpoints.stored import PYTORCH_FILE
 from onmt_npmi.datasets.fine_tuning import require_tunable
 from onmt_npmi.errors import UserError
-from onmt_npmi.files import atomic_write, sole_writer_in, write_json
+from onmt_npmi.files import sole_writer_in, write_json
 from onmt_npmi.jobs.runner import run_plan
 from onmt_npmi.jobs.slots import Hardware
 from onmt_npmi.jobs.steps import Plan, Step, read_json
@@ -26,7 +26,8 @@ from onmt_npmi.preferences import samples, stages
 from onmt_npmi.preferences.records import Preference, read_preferences, write_preferences
 from onmt_npmi.preferences.selection import SKIPS, divide, usable
 from onmt_npmi.progress import track
-from onmt_npmi.systems.training import Config, whole_number
+from onmt_npmi.systems.steps import write_lines
+from onmt_npmi.systems.training import Config, split_tuning, whole_number
 from onmt_npmi.text.corpora import require_rereadable
 from onmt_npmi.text.lines import count_parallel, read_lines
 
@@ -54,7 +55,7 @@ class PreferenceRun:
             path.stat()
             if any(map(path.resolve().is_relative_to, taken)):
                 raise UserError(f"{path}: lies where this run writes; choose another folder for --out")
-        if taken and not (out / RESULTS).exists():
+        if taken and not _version(out):
             raise UserError(
                 f"{taken[0]}: exists, and `prefer` did not write it; choose another folder for --out"
             )
@@ -63,9 +64,10 @@ class PreferenceRun:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         with sole_writer_in(self.out):
-            if not (path := self.out / RESULTS).exists():
+            path, version = self.out / RESULTS, _version(self.out)
+            if not version:
                 write_json(path, {"version": RESULTS_VERSION})  # which marks the folder as ours
-            elif (version := read_json(path).get("version", 0)) > RESULTS_VERSION:
+            elif version > RESULTS_VERSION:
                 raise UserError(f"{path}: format {version} needs a newer onmt-npmi")
             yield
 
@@ -77,8 +79,7 @@ class PreferenceRun:
             raise UserError(f"{paths[0]}: has no lines")
         copies = [self.out / "data" / f"{name}.{side}" for side in ("src", "ref")[: len(paths)]]
         for path, copy in zip(paths, copies, strict=True):
-            with atomic_write(copy) as file:
-                file.writelines(f"{line}\n" for line in read_lines(path, self.encoding))
+            write_lines(copy, read_lines(path, self.encoding))
         return copies
 
     def sample(self, sampling: samples.Sampling, texts: list[Path]) -> Iterator[Preference]:
@@ -120,6 +121,7 @@ class PreferenceRun:
         held, parts = divide(kept, stages=stage_count, held_out=held_out, seed=settings.seed)
         held_path = self._store("held-out", held)
 
+        overrides, speed = split_tuning(overrides)
         models, steps = [self.model.path.absolute()], []
         for number, part in enumerate(parts, start=1):
             data = {"model": models[-1], "preferences": self._store(f"stage-{number}", part)}
@@ -128,6 +130,7 @@ class PreferenceRun:
                     folder=self.out / f"stage-{number}",
                     action=stages.tune,
                     arguments={**data, "settings": settings, "overrides": overrides},
+                    tuning={"speed": speed},
                     ranks=max(1, whole_number(overrides, "world_size", 1)),
                 )
             )
@@ -155,6 +158,12 @@ class PreferenceRun:
     def _store(self, name: str, preferences: list[Preference]) -> Path:
         write_preferences(path := self.out / "data" / f"{name}.jsonl", preferences)
         return path
+
+
+def _version(out: Path) -> int:
+    """Of the results in `out`; 0 if it has none, or a user's own file of that name."""
+    found = read_json(out / RESULTS) if (out / RESULTS).exists() else None
+    return found["version"] if isinstance(found, dict) and type(found.get("version")) is int else 0
 
 
 def _compare(folders: list[Path]) -> list[dict[str, Any]]:

@@ -18,12 +18,15 @@ from onmt_npmi.jobs.fingerprints import pin_fields, pin_name
 from onmt_npmi.models.model import Model
 from onmt_npmi.preferences.likelihoods import encode, lengths_of, log_probabilities
 from onmt_npmi.preferences.records import Preference, read_preferences
+from onmt_npmi.systems.steps import write_lines
 from onmt_npmi.systems.training import MODEL, Config, change_config, train, whole_number
+from onmt_npmi.text.config import describe_unknown_key
 from onmt_npmi.text.lines import read_lines
 
 LIKELIHOODS, SCORES = "held-out.npy", "scores.json"
 
 _REFERENCE, _CORPUS = "reference.npy", ["lines.src", "lines.tgt"]
+_OBJECTIVE = "onmt_npmi.objectives.dpo:Dpo"
 _BATCH_TOKENS = 2_048
 _RATE_TIMES_WIDTH = 0.005  # 1e-5 at width 512
 
@@ -47,14 +50,34 @@ class Tuning:
 pin_fields(Tuning, "beta likelihood passes learning_rate seed")
 
 
+def check_overrides(overrides: Config) -> None:
+    """The first stage may start only after hours of sampling. It counts its steps by these sizes."""
+    if not overrides:
+        return
+    from onmt_npmi.training.launch import training_keys
+
+    known = training_keys(str(overrides.get("objective", _OBJECTIVE)))
+    if unknown := sorted(overrides.keys() - known):
+        raise UserError(f"--set: {describe_unknown_key(unknown[0], known)}")
+    for key in ("batch_size", "world_size", "accum_count"):
+        value = overrides.get(key, 1)
+        counts = value if key == "accum_count" and isinstance(value, list) and value else [value]
+        if not all(type(count) is int and count > 0 for count in counts):
+            raise UserError(f"--set {key} takes a whole number above 0, not {value!r}")
+
+
 @pin_name("tune_on_preferences")
-def tune(folder: Path, *, model: Path, preferences: Path, settings: Tuning, overrides: Config) -> None:
+def tune(
+    folder: Path, *, model: Path, preferences: Path, settings: Tuning, overrides: Config, speed: Config
+) -> None:
     """`model` is both the start and the reference. It has left memory before training loads it again."""
     lengths = _write_inputs(folder, Model(model), list(read_preferences(preferences)))
     start = StoredModel(model)
     start.tokenization.write_files(folder)
     keys = continuing_keys(start) | _keys(settings, folder, start.config.dec_hid_size)
-    config = change_config(fine_tuning_config(start, folder, {"preferences": _CORPUS}, keys), overrides)
+    config = change_config(
+        fine_tuning_config(start, folder, {"preferences": _CORPUS}, keys), overrides, speed
+    )
 
     batches = split_couples(BatchSize(size=config["batch_size"], unit=config["batch_type"]), lengths)
     in_a_step = whole_number(config, "world_size", 1) * int(np.ravel(config.get("accum_count", 1))[0])
@@ -72,12 +95,9 @@ def measure(folder: Path, *, model: Path, held_out: Path, valid: list[Path]) -> 
     _save(folder / LIKELIHOODS, log_probabilities(loaded, encode(loaded, read_preferences(held_out))))
     if valid:
         outputs = translate(loaded, valid[0])
-        with atomic_write(folder / "valid.out") as file:
-            file.writelines(f"{line}\n" for line in outputs)
-        found = evaluate(outputs, read_lines(valid[1]), metrics=["bleu", "chrf"], resamples=1).scores[
-            "system"
-        ]
-        scores = {name: score.value for name, score in found.items()}
+        write_lines(folder / "valid.out", outputs)
+        found = evaluate(outputs, read_lines(valid[1]), metrics=["bleu", "chrf"], resamples=1)
+        scores = {name: score.value for name, score in found.scores["system"].items()}
     write_json(folder / SCORES, scores)
 
 
@@ -95,7 +115,7 @@ def _write_inputs(folder: Path, reference: Model, preferences: list[Preference])
 
 def _keys(settings: Tuning, folder: Path, width: int) -> Config:
     return {
-        "objective": "onmt_npmi.objectives.dpo:Dpo",
+        "objective": _OBJECTIVE,
         "dpo_beta": settings.beta,
         "dpo_likelihood": settings.likelihood,
         "dpo_reference": str(folder / _REFERENCE),

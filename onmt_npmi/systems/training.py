@@ -88,16 +88,20 @@ def parse_overrides(assignments: Sequence[str]) -> Config:
     return overrides
 
 
+def split_tuning(config: Config) -> tuple[Config, Config]:
+    """The keys that count for a step's result, and those that change only its speed or its reports."""
+    tuning = {key: value for key, value in config.items() if key in _TUNING_KEYS}
+    return {key: value for key, value in config.items() if key not in tuning}, tuning
+
+
 def training_step(folder: Path, config: Config) -> Step:
     code = str(config.get("objective")).rpartition(":")[0]
+    counted, tuning = split_tuning(config)
     return Step(
         folder=folder,
         action=train,
-        arguments={
-            "config": {key: value for key, value in config.items() if key not in _TUNING_KEYS},
-            "code": Path(code).absolute() if code.endswith(".py") else None,
-        },
-        tuning={"tuning": {key: value for key, value in config.items() if key in _TUNING_KEYS}},
+        arguments={"config": counted, "code": Path(code).absolute() if code.endswith(".py") else None},
+        tuning={"tuning": tuning},
         ranks=max(1, whole_number(config, "world_size", 1)),
     )
 

@@ -69,7 +69,7 @@ def test_each_stage_starts_level_with_the_last_and_the_model_learns(options, tin
         losses = [float(loss) for loss in re.findall(r"dpo_loss: ([\d.]+)", log)]
         assert losses[0] == pytest.approx(math.log(2), abs=0.01) and losses[-1] < losses[0]
         assert "WARNING" not in log
-    assert prefer(*arguments) == printed
+    assert prefer(*arguments, "--set", "loss_low_memory=true") == printed  # which outdates no stage
     assert (tmp_path / "stage-2/log.txt").read_text(encoding="utf-8") == logs[1]
 
 
@@ -102,6 +102,7 @@ def test_the_best_sample_is_chosen_and_the_worst_rejected(tiny, tiny_run, tmp_pa
 def test_what_cannot_work_is_refused_before_any_step(options, tiny, tmp_path):
     model, source = options[:2], ["--src", tiny.folder / "valid.de"]
     export = onmt_npmi.export(model[1], tmp_path / "export" / "model.pt")
+    (tmp_path / "prefer.json").write_text('{"prompt": "a", "chosen": "b", "rejected": "c"}')
     for arguments, message in [
         (model, "one of --preferences, --ratings and --src"),
         ([*options, "--beta", 0], "--beta must be above 0"),
@@ -109,6 +110,10 @@ def test_what_cannot_work_is_refused_before_any_step(options, tiny, tmp_path):
         ([*model, *source, "--rank-by", "chrf"], "needs --ref"),
         ([*model, *source, "--ref", tiny.folder / "train.en"], "must pair line by line"),
         (["--model", export, *source], "holds no language models"),
+        ([*model, *source, "--set", "batch_sise=8"], "--set: .*batch_sise"),
+        ([*model, *source, "--set", "batch_size=4k"], "--set batch_size takes a whole number"),
+        ([*model, *source, "--set", "accum_count=[0]"], "--set accum_count takes a whole number"),
+        ([*options, "--out", tmp_path], "prefer.json: exists, and `prefer` did not write it"),
         ([*options, "--out", export.parent], "`prefer` did not write it"),
         ([*options, "--model", export, "--out", export.parent], "lies where this run writes"),
     ]:
