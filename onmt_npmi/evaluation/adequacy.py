@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from onmt_npmi.errors import UserError
-from onmt_npmi.evaluation.measurement import Measurement, Texts, mean_percent
+from onmt_npmi.evaluation.measurement import Measurement, Texts, percent
 from onmt_npmi.evaluation.settings import DEFAULT_ENCODER, EvaluationSettings
 from onmt_npmi.progress import track
 
@@ -75,7 +75,7 @@ def measure_adequacy(texts: Texts, settings: EvaluationSettings) -> dict[str, Me
             statistics={
                 system: np.array([row[metric] for row in rows], float) for system, rows in counts.items()
             },
-            score=mean_percent({}, "").score,
+            score=percent,
             signature=f"{rule}|encoder:{name}",
         )
         for metric, rule in signatures.items()

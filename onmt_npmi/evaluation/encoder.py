@@ -15,9 +15,7 @@ _BATCH_TOKENS = {"cpu": 1024, "cuda": 32_768}
 
 class _Vectors(NamedTuple):
     sentence: Tensor  # [D]
-    tokens: (
-        Tensor  # [T, D] of the last layer, without the marks at either end; in half precision, to save memory
-    )
+    tokens: Tensor  # [T, D] of the last layer, without the marks at either end; float16, to save memory
 
 
 class Match(NamedTuple):

@@ -97,19 +97,25 @@ def read_named_systems(
 
 def measure(texts: Texts, settings: EvaluationSettings) -> tuple[dict[str, Measurement], dict[str, str]]:
     natural = surface.detokenize(texts, settings) if settings.tokenized else texts
-    measurements, unavailable = {}, {}
+    measurements, unavailable = {}, dict[str, str]()
     writing = surface.writing_of(texts, settings)
     names = settings.metric_names(has_source=texts.sources is not None, has_spaces=writing.has_spaces)
     for doubt in find_doubts(texts, settings, names):
         logger.warning(f"warning: {doubt}")
     adequacy = cache(partial(measure_adequacy, natural, settings))  # one pass of the encoder serves all four
     for name in names:
+        if name in unavailable:
+            continue
         own = texts if name == "compound-bleu" else natural
         try:
             measurement = adequacy()[name] if name in ADEQUACY_METRICS else MEASURES[name](own, settings)
         except UserError as error:
-            logger.warning(f"warning: {name} is left out: {error}")
-            unavailable[name] = str(error)
+            # The four fail together, and each try at an encoder may wait for the network.
+            failed = (
+                [each for each in names if each in ADEQUACY_METRICS] if name in ADEQUACY_METRICS else [name]
+            )
+            logger.warning(f"warning: {', '.join(failed)} {'are' if failed[1:] else 'is'} left out: {error}")
+            unavailable |= dict.fromkeys(failed, str(error))
             continue
         if settings.tokenized and name in (*SURFACE_METRICS, *ADEQUACY_METRICS, "comet"):
             measurement = replace(measurement, signature=f"{measurement.signature}|detok:moses")

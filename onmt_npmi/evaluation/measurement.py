@@ -33,10 +33,15 @@ class Measurement:
     signature: str
 
 
+def percent(sums: list[float]) -> float:
+    """From a total and its count, which is 0 for the tokens of blank outputs."""
+    return 100 * sums[0] / max(sums[1], 1)
+
+
 def mean_percent(values: Mapping[str, Sequence[float]], signature: str) -> Measurement:
     """A metric that is 100 times the mean of one value for each segment."""
     return Measurement(
         statistics={name: np.column_stack([row, np.ones(len(row))]) for name, row in values.items()},
-        score=lambda sums: 100 * sums[0] / max(sums[1], 1),
+        score=percent,
         signature=signature,
     )

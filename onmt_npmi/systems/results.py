@@ -11,7 +11,7 @@ import numpy as np
 
 from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation.evaluate import MEASURES
-from onmt_npmi.evaluation.measurement import Texts, mean_percent
+from onmt_npmi.evaluation.measurement import Texts, percent
 from onmt_npmi.evaluation.settings import ADEQUACY_METRICS, METRICS, RANKING_METRICS, EvaluationSettings
 from onmt_npmi.evaluation.significance import Scorer, paired_p_value
 from onmt_npmi.jobs.steps import read_json
@@ -110,6 +110,6 @@ def _welch(values: Sequence[float], baseline: Sequence[float]) -> float | None:
 def _scorer(metric: str, settings: EvaluationSettings) -> Scorer:
     """A metric's way from summed statistics to a score, which depends on no text."""
     if metric in ("comet", *ADEQUACY_METRICS):
-        return mean_percent({}, "").score
+        return percent
     texts = Texts(sources=["a"], references=[["a"]], systems={"system": ["a"]})
     return MEASURES[metric](texts, settings).score

@@ -1,8 +1,10 @@
 import sys
+from unittest.mock import Mock
 
 import pytest
 
 import onmt_npmi
+from onmt_npmi.errors import UserError
 from onmt_npmi.evaluation import adequacy
 from onmt_npmi.evaluation.encoder import Encoder
 from tests.toy_encoder import ToyEncoder
@@ -62,3 +64,9 @@ def test_the_other_metrics_are_given_where_these_cannot_run(monkeypatch, lines, 
     )
     assert list(found.scores["system"]) == ["chrf"]
     assert cause in found.unavailable["omitted"]
+
+
+def test_a_missing_encoder_is_sought_once(monkeypatch):
+    monkeypatch.setattr(Encoder, "load", load := Mock(side_effect=UserError("no such folder")))
+    found = onmt_npmi.evaluate(RIGHT, REFERENCES, sources=SOURCES, metrics="empty", encoder="any")
+    assert (load.call_count, len(found.unavailable)) == (1, 4)
