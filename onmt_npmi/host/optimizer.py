@@ -21,7 +21,9 @@ class ModelOptimizer(Optimizer):
         opt = namespace(opt)
         optimizer = build_torch_optimizer(model, opt)
         if opt.muon and opt.optim != "adam":
-            raise UserError("muon needs `optim: adam`, which trains all but the layers' matrices")
+            raise UserError(
+                "muon needs `optim: adam`, which trains all but the layers' matrices; or set `muon: false`"
+            )
         # The loss scaler leaves it to fused Adam to skip an overflow, and Muon would not hear of it.
         fusable = not (opt.muon and opt.model_dtype == "fp16")
         if opt.optim == "adam":

@@ -56,9 +56,7 @@ class Objective(torch.nn.Module):
 
     language_models: ClassVar[tuple[Side, ...]] = ()
     default_schedule: ClassVar[Literal["exponential", "step"] | None] = None  # None: `c` is unused
-    couples_lines: ClassVar[bool] = (
-        False  # if so, each odd line of a corpus has the next as the following row
-    )
+    couples_lines: ClassVar[bool] = False  # if so, each odd line of a corpus has the next as its next row
     options: ClassVar[Mapping[str, Option]] = {}
 
     def __init__(self, settings: Settings) -> None:
