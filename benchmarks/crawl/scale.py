@@ -25,11 +25,13 @@ def write_large(pairs: list[tuple[str, str]], size: int, paths: list[Path]) -> N
 def main(
     data: Annotated[Path, typer.Argument(help="The folder with labelled.* and general.*")],
     pairs: int = 1_000_000,
+    longest: Annotated[int, typer.Option(help="Use only pairs of up to so many characters.")] = 10**6,
     work: Annotated[Path, typer.Option(help="For the corpus and the outputs.")] = Path("runs/crawl"),
 ) -> None:
     work.mkdir(parents=True, exist_ok=True)
     paths = [work / "large.src", work / "large.tgt"]
-    write_large(Crawl.read(data, TUNING[0]).pairs, pairs, paths)
+    real = [pair for pair in Crawl.read(data, TUNING[0]).pairs if sum(map(len, pair)) <= longest]
+    write_large(real, pairs, paths)
     options = ["--src", paths[0], "--tgt", paths[1], "--out", work / "large", "--restart"]
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "onmt_npmi", "clean", *options], check=True)
