@@ -1,4 +1,4 @@
-"""The time and peak memory of `clean` on a large corpus: python -m benchmarks.crawl.scale DATA --pairs 1000000"""
+"""Time and peak memory on a large corpus: python -m benchmarks.crawl.scale DATA --pairs 1000000"""
 
 import random
 import resource
@@ -26,15 +26,17 @@ def main(
     data: Annotated[Path, typer.Argument(help="The folder with labelled.* and general.*")],
     pairs: int = 1_000_000,
     longest: Annotated[int, typer.Option(help="Use only pairs of up to so many characters.")] = 10**6,
+    prepare: Annotated[bool, typer.Option(help="Run `prepare custom` in place of `clean`.")] = False,
     work: Annotated[Path, typer.Option(help="For the corpus and the outputs.")] = Path("runs/crawl"),
 ) -> None:
     work.mkdir(parents=True, exist_ok=True)
     paths = [work / "large.src", work / "large.tgt"]
     real = [pair for pair in Crawl.read(data, TUNING[0]).pairs if sum(map(len, pair)) <= longest]
     write_large(real, pairs, paths)
-    options = ["--src", paths[0], "--tgt", paths[1], "--out", work / "large", "--restart"]
+    options = ["--src", paths[0], "--tgt", paths[1], "--out", work / "large"]
+    command = ["prepare", "custom", "--overwrite"] if prepare else ["clean", "--restart"]
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "onmt_npmi", "clean", *options], check=True)
+    subprocess.run([sys.executable, "-m", "onmt_npmi", *command, *options], check=True)
     seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     typer.echo(
         f"{pairs:,} pairs of {sum(path.stat().st_size for path in paths) / pairs:.0f} bytes in {seconds:.0f} s "
