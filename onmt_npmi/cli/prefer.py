@@ -1,5 +1,6 @@
 """`onmt-npmi prefer`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,6 +53,8 @@ def command(
         raise UserError("name the preferences with one of --preferences, --ratings and --src")
     if (not src and (ref or rank_by)) or (exclude and not ratings):
         raise UserError("--ref and --rank-by go with --src, and --exclude with --ratings")
+    if math.isnan(held_out):  # which passes any range
+        raise UserError("--held-out must be from 0 to 0.5")
     if bool(valid_src) != bool(valid_ref):
         raise UserError("--valid-src and --valid-ref go together")
 

@@ -48,13 +48,16 @@ def test_repeating_a_run_adds_no_evidence():
 
 
 @pytest.mark.parametrize("metric", [name for name in METRICS if name != "comet"])
-def test_each_metric_s_test_is_that_of_evaluate(tmp_path, metric):
+def test_each_metric_s_test_is_that_of_evaluate(tmp_path, monkeypatch, metric):
+    from onmt_npmi.evaluation.encoder import Encoder
     from onmt_npmi.evaluation.evaluate import evaluate
     from onmt_npmi.systems import steps
     from onmt_npmi.text.testsets import read_test_set
+    from tests.toy_encoder import ToyEncoder
 
-    sources = [f"der Hund Nummer {n} läuft heim" for n in range(12)]
-    references = [f"the dog number {n} runs home" for n in range(12)]
+    monkeypatch.setattr(Encoder, "load", lambda *_: Encoder(ToyEncoder({"Hund": "dog"})))
+    sources = [f"der Hund Nummer {n} läuft heim" for n in range(20)]
+    references = [f"the dog number {n} runs home" for n in range(20)]
     outputs = {
         "a": references[:9] + sources[9:],
         "b": ["", "dog dog dog dog", *sources[2:7], *references[7:]],
