@@ -105,10 +105,8 @@ def _write_inputs(folder: Path, reference: Model, preferences: list[Preference])
     """Returns the lengths, [preferences, 2, 2]. What an interrupted try wrote stays."""
     pairs = encode(reference, preferences)
     if not (folder / _REFERENCE).exists():
-        with atomic_write(folder / _CORPUS[0]) as sources, atomic_write(folder / _CORPUS[1]) as targets:
-            for source, chosen, rejected in preferences:
-                sources.write(f"{source}\n{source}\n")
-                targets.write(f"{chosen}\n{rejected}\n")
+        write_lines(folder / _CORPUS[0], (each.source for each in preferences for _ in range(2)))
+        write_lines(folder / _CORPUS[1], (text for _, *targets in preferences for text in targets))
         _save(folder / _REFERENCE, log_probabilities(reference, pairs))
     return lengths_of(pairs).reshape(-1, 2, 2)
 
