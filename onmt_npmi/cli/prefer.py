@@ -1,6 +1,5 @@
 """`onmt-npmi prefer`."""
 
-import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,7 +37,7 @@ def command(
     passes: Annotated[float, Option(help="Over each stage's part.")] = 1.0,
     learning_rate: Annotated[float | None, Option(help="Default: 0.005 / the model's width.")] = None,
     held_out: Annotated[
-        float, Option(min=0, max=0.5, help="Share of the sources, up to 1,000, kept to measure accuracy.")
+        float, Option(help="Share of the sources kept to measure accuracy: up to 0.5, and 1,000 sources.")
     ] = 0.05,
     valid_src: Annotated[Path | None, Option(help="Text to translate after each stage.")] = None,
     valid_ref: Annotated[Path | None, Option(help="Its references, for BLEU and chrF.")] = None,
@@ -53,7 +52,7 @@ def command(
         raise UserError("name the preferences with one of --preferences, --ratings and --src")
     if (not src and (ref or rank_by)) or (exclude and not ratings):
         raise UserError("--ref and --rank-by go with --src, and --exclude with --ratings")
-    if math.isnan(held_out):  # which passes any range
+    if not 0 <= held_out <= 0.5:  # older typers let NaN pass a range
         raise UserError("--held-out must be from 0 to 0.5")
     if bool(valid_src) != bool(valid_ref):
         raise UserError("--valid-src and --valid-ref go together")

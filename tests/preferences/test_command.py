@@ -107,6 +107,7 @@ def test_what_cannot_work_is_refused_before_any_step(options, tiny, tmp_path):
         (model, "one of --preferences, --ratings and --src"),
         ([*options, "--beta", 0], "--beta must be above 0"),
         ([*options, "--held-out", "nan"], "--held-out must be"),
+        ([*options, "--held-out", 0.6], "--held-out must be"),
         ([*options, "--stages", 400], "needs a source of its own"),
         ([*model, *source, "--rank-by", "chrf"], "needs --ref"),
         ([*model, *source, "--ref", tiny.folder / "train.en"], "must pair line by line"),
