@@ -75,15 +75,11 @@ class Plan:
     def begin(self, step: Step) -> None:
         """Keep what an interrupted try left. Set aside what other settings made, until they come back."""
         folder, fingerprint = step.folder, self._fingerprint(step)
-        earlier = _read_record(folder).get("fingerprint")
-        if earlier != fingerprint:
+        if _read_record(folder).get("fingerprint") != fingerprint:
             if folder.exists():
-                aside = _superseded(folder, earlier or uuid.uuid4().hex)
+                aside = set_aside(folder)
                 if step.ranks:
                     logger.info(f"{folder}: its config or data changed; the earlier run is now {aside}")
-                shutil.rmtree(aside, ignore_errors=True)  # the same work, superseded before
-                aside.parent.mkdir(exist_ok=True)
-                folder.rename(aside)
             if _superseded(folder, fingerprint).exists():
                 _superseded(folder, fingerprint).rename(folder)
         if not self.is_finished(step):
@@ -115,6 +111,14 @@ def _paths(value: Any) -> Iterator[Path]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _paths(item)
+
+
+def set_aside(folder: Path) -> Path:
+    """Move a step's folder to where `Plan.begin` looks for it, should its settings come back."""
+    aside = _superseded(folder, _read_record(folder).get("fingerprint") or uuid.uuid4().hex)
+    shutil.rmtree(aside, ignore_errors=True)  # the same work, superseded before
+    aside.parent.mkdir(exist_ok=True)
+    return folder.rename(aside)
 
 
 def _superseded(folder: Path, fingerprint: str) -> Path:

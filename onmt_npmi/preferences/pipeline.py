@@ -19,7 +19,7 @@ from onmt_npmi.errors import UserError
 from onmt_npmi.files import sole_writer_in, write_json
 from onmt_npmi.jobs.runner import run_plan
 from onmt_npmi.jobs.slots import Hardware
-from onmt_npmi.jobs.steps import Plan, Step, read_json
+from onmt_npmi.jobs.steps import Plan, Step, read_json, set_aside
 from onmt_npmi.models.model import Model
 from onmt_npmi.models.pairs import language_model_roles
 from onmt_npmi.preferences import samples, stages
@@ -35,7 +35,8 @@ logger = logging.getLogger(__name__)
 
 RESULTS, RESULTS_VERSION = "prefer.json", 1
 
-_OUTPUTS = re.compile(r"data|samples|(stage|measure)-\d+|model\..*|prefer\.json")
+_STAGE = r"(stage|measure)-\d+"
+_OUTPUTS = re.compile(rf"data|samples|{_STAGE}|model\..*|prefer\.json")
 
 
 @dataclass(kw_only=True)
@@ -143,7 +144,11 @@ class PreferenceRun:
             )
             for number, model in enumerate(models)
         ]
-        run_plan(Plan([*steps, *measures]), Hardware(jobs=1)).exit_unless_complete()
+        plan = Plan([*steps, *measures])
+        for folder in sorted(self.out.iterdir()):
+            if re.fullmatch(_STAGE, folder.name) and folder not in plan.steps:  # of a run with more stages
+                set_aside(folder)
+        run_plan(plan, Hardware(jobs=1)).exit_unless_complete()
 
         export_pytorch(models[-1], self.out / PYTORCH_FILE)
         results = {

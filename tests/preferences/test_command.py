@@ -72,6 +72,11 @@ def test_each_stage_starts_level_with_the_last_and_the_model_learns(options, tin
     assert prefer(*arguments, "--set", "loss_low_memory=true") == printed  # which outdates no stage
     assert (tmp_path / "stage-2/log.txt").read_text(encoding="utf-8") == logs[1]
 
+    prefer(*options, "--out", tmp_path, "--stages", 1, "--passes", 0.1)
+    assert sorted(path.name for path in tmp_path.glob("*-?")) == ["measure-0", "measure-1", "stage-1"]
+    assert prefer(*arguments) == printed  # from what was set aside
+    assert (tmp_path / "stage-2/log.txt").read_text(encoding="utf-8") == logs[1]
+
 
 @pytest.mark.parametrize("rank_by", ["chrf", "bleu", "npmi", "quality"])
 def test_the_best_sample_is_chosen_and_the_worst_rejected(tiny, tiny_run, tmp_path, monkeypatch, rank_by):
