@@ -16,6 +16,7 @@ import onmt_npmi
 from onmt_npmi.files import write_json
 from onmt_npmi.preferences.likelihoods import encode, log_probabilities
 from onmt_npmi.preferences.records import read_preferences
+from onmt_npmi.preferences.selection import spelling
 from onmt_npmi.systems.steps import write_lines
 from onmt_npmi.text.config import read_yaml
 from onmt_npmi.text.lines import read_lines
@@ -31,10 +32,11 @@ def prefer(model: Path, out: Path, stages: int, *options: Path | str) -> Path:
 
 def train_plainly(dpo: Path, train: list[Path], out: Path) -> Path:
     """The steps, batches and rate of the one-stage run in `dpo`, on the references of its sources."""
-    reference_of = dict(zip(*map(read_lines, train), strict=True))
+    pairs = zip(*map(read_lines, train), strict=True)
+    reference_of = {spelling(source): reference for source, reference in pairs}
     sources = [each.source for each in read_preferences(dpo / "data" / "stage-1.jsonl")]
     write_lines(out / "train.src", sources)
-    write_lines(out / "train.tgt", (reference_of[source] for source in sources))
+    write_lines(out / "train.tgt", (reference_of[spelling(source)] for source in sources))
     config = read_yaml(dpo / "stage-1" / "train.yaml")
     run = onmt_npmi.train(
         {key: value for key, value in config.items() if not key.startswith("dpo_")},

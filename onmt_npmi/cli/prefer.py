@@ -32,10 +32,10 @@ def command(
     stages: Annotated[
         int, Option(min=1, help="Each starts from the last, its reference. 1 is plain DPO.")
     ] = 3,
-    beta: Annotated[float, Option(help="The higher, the closer a stage stays to its reference.")] = 0.1,
+    beta: Annotated[float, Option(help="The higher, the closer a stage stays to its reference.")] = 0.5,
     likelihood: Annotated[float, Option(help="Weight of the chosen translations' cross-entropy.")] = 0.0,
     passes: Annotated[float, Option(help="Over each stage's part.")] = 1.0,
-    learning_rate: Annotated[float | None, Option(help="Default: 0.005 / the model's width.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Default: 0.00128 / the model's width.")] = None,
     held_out: Annotated[
         float, Option(help="Share of the sources kept to measure accuracy: up to 0.5, and 1,000 sources.")
     ] = 0.05,

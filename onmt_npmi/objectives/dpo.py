@@ -13,7 +13,7 @@ class Dpo(Objective):
 
     couples_lines = True
     options = {  # noqa: RUF012
-        "dpo_beta": Option(0.1, "The higher, the closer the model stays to its reference."),
+        "dpo_beta": Option(0.5, "The higher, the closer the model stays to its reference."),
         "dpo_likelihood": Option(0.0, "The weight of the chosen translation's mean cross-entropy."),
         "dpo_reference": Option("", "A .npy file with each line's log-probability under the reference."),
     }
