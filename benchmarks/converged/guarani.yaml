@@ -1,4 +1,4 @@
-# `ce` against the best variant of multi30k.yaml, on Spanish to Guarani. LaBSE was not trained on Guarani.
+# `ce` against the `npmi` that multi30k-cures.yaml chose, on Spanish to Guarani. LaBSE was not trained on Guarani.
 # DATA has AmericasNLP 2021's training and development sets.
 #   onmt-npmi prepare custom --src DATA/train.es --tgt DATA/train.gn --test-src DATA/dev.es --test-tgt DATA/dev.gn --out data/guarani
 #   benchmarks/converged/trunk.sh data/guarani runs/converged/guarani 5000 1000

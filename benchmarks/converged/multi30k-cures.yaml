@@ -1,4 +1,5 @@
 # Changes to `npmi`, on validation data alone. It follows multi30k.yaml, and reuses its first seed.
+#   onmt-npmi experiment benchmarks/converged/multi30k-cures.yaml
 
 config: data/multi30k-custom/train.yaml
 out: runs/converged/multi30k/branches

@@ -34,7 +34,7 @@ variants:
       weight_tau: 4  # c is 0.13 at step 100, and ends at 0.55, where c0 is 0.6
       lm_from: [runs/converged/multi30k/src/model_step_2000.pt, runs/converged/multi30k/tgt/model_step_2000.pt]
       lm_frozen: true
-  c0 0.3:  # the best of multi30k-cures.yaml
+  c0 0.3:  # it lost the least BLEU in multi30k-cures.yaml
     settings: {<<: *npmi, weight_c0: 0.3}
   npmi, sentence level:
     settings: {<<: *npmi, weight_levels: [sentence]}

@@ -2,10 +2,12 @@
 
 python -m benchmarks.converged.preferences MODEL --train SOURCE REFERENCE --test SOURCE REFERENCE --out FOLDER
 
-Any further options go to `prefer`.
+It needs the extra `encoder`. Further options, such as --beta, go to both runs of `prefer`.
 """
 
 import argparse
+import math
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,10 +18,11 @@ import onmt_npmi
 from onmt_npmi.files import write_json
 from onmt_npmi.preferences.likelihoods import encode, log_probabilities
 from onmt_npmi.preferences.records import read_preferences
+from onmt_npmi.preferences.samples import PREFERENCES, SHARD_LINES
 from onmt_npmi.preferences.selection import spelling
 from onmt_npmi.systems.steps import write_lines
 from onmt_npmi.text.config import read_yaml
-from onmt_npmi.text.lines import read_lines
+from onmt_npmi.text.lines import count_parallel, read_lines
 
 METRICS = ["bleu", "chrf", "similarity", "omitted", "added", "hallucinated"]
 
@@ -32,6 +35,7 @@ def prefer(model: Path, out: Path, stages: int, *options: Path | str) -> Path:
 
 def train_plainly(dpo: Path, train: list[Path], out: Path) -> Path:
     """The steps, batches and rate of the one-stage run in `dpo`, on the references of its sources."""
+    shutil.rmtree(out, ignore_errors=True)  # or an earlier run would pass for finished
     pairs = zip(*map(read_lines, train), strict=True)
     reference_of = {spelling(source): reference for source, reference in pairs}
     sources = [each.source for each in read_preferences(dpo / "data" / "stage-1.jsonl")]
@@ -62,13 +66,15 @@ def main() -> None:
     for name in ("--train", "--test"):
         parser.add_argument(name, type=Path, nargs=2, metavar=("SOURCE", "REFERENCE"), required=True)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--rank-by", default="chrf")
     args, options = parser.parse_known_args()
 
     first = args.out / "one-stage"
-    dpo = prefer(args.model, first, 1, "--src", args.train[0], "--ref", args.train[1], *options)
-    sampled = (
-        each for path in sorted(first.glob("samples/*/preferences.jsonl")) for each in read_lines(path)
-    )
+    sampling = "--src", args.train[0], "--ref", args.train[1], "--rank-by", args.rank_by
+    dpo = prefer(args.model, first, 1, *sampling, *options)
+    shards = math.ceil(count_parallel(args.train) / SHARD_LINES)  # a longer run may have left more
+    paths = sorted(first.glob(f"samples/*/{PREFERENCES}"))[:shards]
+    sampled = (line for path in paths for line in read_lines(path))
     write_lines(preferences := args.out / "preferences.jsonl", sampled)
     models = {
         "untuned": args.model,

@@ -25,7 +25,10 @@ def command(
     ] = None,
     ref: Annotated[Path | None, Option(help="References for --src.")] = None,
     rank_by: Annotated[
-        str | None, Option(help="With --ref: chrf (the default), chrf++ or bleu. Without: npmi or quality.")
+        str | None,
+        Option(
+            help="With --ref: chrf (the default), chrf++ or bleu. Without: npmi (the default) or quality."
+        ),
     ] = None,
     samples: Annotated[int, Option(min=2, max=256, help="For each line of --src.")] = 8,
     temperature: Annotated[float, Option(help="Of those samples.")] = 0.7,

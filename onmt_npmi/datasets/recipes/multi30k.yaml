@@ -19,6 +19,7 @@ share_vocab: true
 src_seq_length: 128
 tgt_seq_length: 128
 
+# For BLEU alone, ce is better and faster: see docs/training.md#which-objective.
 # The share of the weighted loss is c = weight_c0 * (1 - weight_r ** (step / weight_tau)).
 # When you change train_steps, change weight_tau in proportion.
 objective: npmi
