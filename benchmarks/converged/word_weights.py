@@ -1,6 +1,6 @@
 """A variant of `npmi` in which a word's pieces share their mean weight.
 
-Later pieces follow from the first, with or without the source, so NPMI gives them almost no weight.
+Later pieces follow from the first, with or without the source, so NPMI may give them too little weight.
 """
 
 from dataclasses import replace

@@ -28,7 +28,7 @@ LIKELIHOODS, SCORES = "held-out.npy", "scores.json"
 _REFERENCE, _CORPUS = "reference.npy", ["lines.src", "lines.tgt"]
 _OBJECTIVE = "onmt_npmi.objectives.dpo:Dpo"
 _BATCH_TOKENS = 2_048
-_RATE_TIMES_WIDTH = 0.00128  # 1e-5 at width 128; at four times that, three stages made the output too long
+_RATE_TIMES_WIDTH = 0.00128  # 1e-5 at width 128; a higher rate can make the output too long
 
 
 @dataclass(frozen=True, kw_only=True)
